@@ -97,8 +97,15 @@ func (a attempt) open(ctx context.Context, spec sandbox.Spec) (*box, error) {
 		m.stop()
 		return nil, err
 	}
+	mapIDs := func(int) error { return nil }
+	if spec.Root != nil {
+		mapIDs = mapLater(launch.Attr)
+	}
 	var unplanned error
 	launch.Started = func(pid int) error {
+		if err := mapIDs(pid); err != nil {
+			return err
+		}
 		if err := m.started(pid); err != nil {
 			return err
 		}
