@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"flint.example/flint/internal/model"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/session/transcript"
+	"flint.example/flint/internal/tool"
 )
 
 // The codes of a turn that ends with a reply, and is not done all the same.
@@ -179,7 +181,21 @@ func (r *run) work(ctx context.Context) error {
 		r.tools = append(programTools(), s.task)
 		return agent.Run(ctx, r)
 	}
-	return r.briefed(ctx, func() error { return r.converse(ctx) })
+	return r.briefed(ctx, func() error {
+		defer r.bootAhead(ctx)()
+		return r.converse(ctx)
+	})
+}
+
+// bootAhead boots a native sandbox over a user's folder while the model writes its first reply. If
+// that fails, the first call tries again and reports why.
+func (r *run) bootAhead(ctx context.Context) (wait func()) {
+	var booting sync.WaitGroup
+	needed := slices.ContainsFunc(r.tools, func(t tool.Tool) bool { return !t.External && slices.Contains(r.settings.Grants.Tools, t.Name) })
+	if needed && r.box.Shared() && r.box.Driver == fleet.Native {
+		booting.Go(func() { _, _ = r.box.Sandbox(ctx) })
+	}
+	return booting.Wait
 }
 
 // converse runs the loop until neither children nor gates give the model more to answer.
