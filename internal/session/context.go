@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unique"
 
 	"flint.example/flint/internal/actor"
 	"flint.example/flint/internal/fleet"
@@ -29,9 +30,9 @@ type Layer struct {
 // briefing is what a turn's model is told and offered. It is gathered once a turn, so the start of
 // each request stays the same and providers can cache it.
 type briefing struct {
-	// layers are in the order of how rarely they change.
-	layers   []Layer
-	system   string
+	system string
+	// interned lets sessions with the same system prompt share its memory.
+	interned unique.Handle[string]
 	gathered *library.Context
 	// tools are all that the turn could be granted, sorted by name. Sessions share the slice.
 	tools []tool.Tool
@@ -76,14 +77,15 @@ func (b *briefing) equip(ctx context.Context, r registry, set transcript.Setting
 	return b.mount(ctx, &r, set.Grants.Tools)
 }
 
-func (m *Manager) brief(ctx context.Context, id string, set transcript.Settings, c *library.Context, environment string) (b briefing, err error) {
+// brief also returns the layers of the system prompt, in the order of how rarely they change.
+func (m *Manager) brief(ctx context.Context, id string, set transcript.Settings, c *library.Context, environment string) (b briefing, layers []Layer, err error) {
 	b.gathered = c
 	if err := b.equip(ctx, m.registry, set); err != nil {
-		return b, err
+		return b, nil, err
 	}
 	learned, err := m.Harness.Visible(ctx, viewpoint(id, set))
 	if err != nil {
-		return b, err
+		return b, nil, err
 	}
 	var python string
 	if b.codeOnly {
@@ -105,10 +107,11 @@ func (m *Manager) brief(ctx context.Context, id string, set transcript.Settings,
 		{Name: "tasks", Text: paragraphs(section("What you have learned", harness.Overview(learned)), section("Memory", memory), section("Tasks", c.Tasks))},
 	} {
 		layer.Tokens = compact.Text(layer.Text)
-		b.layers, texts = append(b.layers, layer), append(texts, layer.Text)
+		layers, texts = append(layers, layer), append(texts, layer.Text)
 	}
-	b.system = paragraphs(texts...)
-	return b, nil
+	b.interned = unique.Make(paragraphs(texts...))
+	b.system = b.interned.Value()
+	return b, layers, nil
 }
 
 // offered returns the tools that go into a request.
@@ -162,7 +165,7 @@ func (r *run) briefed(ctx context.Context, work func() error) error {
 		return err
 	}
 	defer gathered.Close()
-	if r.briefing, err = r.s.brief(ctx, r.s.actor.ID(), r.settings, gathered, r.box.Describe(r.settings.Dir)); err != nil {
+	if r.briefing, _, err = r.s.brief(ctx, r.s.actor.ID(), r.settings, gathered, r.box.Describe(r.settings.Dir)); err != nil {
 		return err
 	}
 	return work()
@@ -202,19 +205,19 @@ func (m *Manager) Context(ctx context.Context, id string) (*Context, error) {
 		return nil, err
 	}
 	defer gathered.Close()
-	b, err := m.brief(ctx, id, set, gathered, m.Fleet.Box(files).Describe(set.Dir))
+	b, layers, err := m.brief(ctx, id, set, gathered, m.Fleet.Box(files).Describe(set.Dir))
 	if err != nil {
 		return nil, err
 	}
 	served, guide := b.offerMCP(ctx, m.servers(ctx, id, &set, set.Grants))
-	last := &b.layers[len(b.layers)-1]
+	last := &layers[len(layers)-1]
 	last.Text, last.Tokens = last.Text+guide, last.Tokens+compact.Text(guide)
 	tools := append(b.offered(append(slices.Clip(set.Grants.Tools), transcript.FinishTool)), served...)
 	var described []string
 	for _, t := range tools {
 		described = append(described, t.Name+": "+t.Description)
 	}
-	return &Context{append(b.layers,
+	return &Context{append(layers,
 		Layer{"tools", compact.Tools(tools), paragraphs(described...)},
 		Layer{"messages", compact.Messages(messages), compact.Render(messages)},
 	)}, nil

@@ -47,8 +47,8 @@ func (b body) open() (io.ReadCloser, error) {
 }
 
 func (c *Client) body(req *model.Request, options []byte, turns []history) body {
-	const piecesPerMessage = 4
-	b := make(body, 0, piecesPerMessage*(len(req.Messages)+len(req.Tools)+2))
+	const piecesPerMessage, piecesPerTool = 4, 2
+	b := make(body, 0, piecesPerMessage*(len(req.Messages)+2)+piecesPerTool*len(req.Tools))
 	b.add(options)
 	b.reopen(",")
 	c.addTools(&b, req.Tools)
