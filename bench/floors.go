@@ -3,108 +3,163 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
-
-	"github.com/prometheus/procfs"
 )
 
-// bareGo and barePython say that they have started, and end with their input.
+// bareGo and barePython say that they have started, and end with their input. bareKernel prints the value of each line.
 const (
 	bareGo     = "package main\nimport \"os\"\nfunc main() { os.Stdout.WriteString(\"\\n\"); os.Stdin.Read(make([]byte, 1)) }\n"
 	barePython = "print(flush=True); open(0).read()"
+	bareKernel = "for line in open(0): print(eval(line), flush=True)"
 )
 
-// floorsRow needs root. It has no peer, and prints a table of its own.
-var floorsRow = row{"floors", 41, floors}
+// commitBytes is what SQLite writes to its log for one event: three pages, each with a header.
+const commitBytes = 3 * (4096 + 24)
 
-// floors measures alone the parts of which the native, kernel and sandbox rows are made.
+// floorsRow needs root. It has no peer, and prints a table of its own.
+var floorsRow = row{"floors", 101, floors}
+
+// floors measures the least that the work of the kernel and sandbox rows can take, without Flint.
 func floors(ctx context.Context, b *bench, runs int) ([]line, error) {
 	flint, err := b.flint()
-	bare := filepath.Join(b.scratch, "bare")
+	bare, lone := filepath.Join(b.scratch, "bare"), filepath.Join(b.scratch, "loneagent")
 	if err := cmp.Or(err, writeFile(bare+".go", bareGo)); err != nil {
 		return nil, err
 	}
-	if _, err := output(exec.CommandContext(ctx, "go", "build", "-o", bare, bare+".go")); err != nil {
-		return nil, err
+	for binary, source := range map[string]string{bare: bare + ".go", lone: "flint.example/flint/bench/loneagent"} {
+		if err := build(ctx, binary, source); err != nil {
+			return nil, err
+		}
 	}
-	log, err := os.Create(filepath.Join(b.scratch, "synced"))
+	cell, stop, err := b.bareCell(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
+	defer stop()
 	timed := func(work func() error) side { return func() (float64, error) { return timeCall(work) } }
-	program := func(namespaces uintptr, argv ...string) side {
-		return timed(func() error {
+	program := func(namespaces uintptr, argv ...string) func() error {
+		return func() error {
 			cmd := b.command(ctx, b.scratch, nil, argv[0], argv[1:]...)
 			cmd.SysProcAttr.Cloneflags = namespaces
 			return cmd.Run()
+		}
+	}
+	handlers := http.NewServeMux()
+	local := httptest.NewServer(handlers)
+	defer local.Close()
+	overHTTP := func(path string, work func() error) side {
+		handlers.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			if err := work(); err != nil {
+				http.Error(w, err.Error(), http.StatusInternalServerError)
+			}
+		})
+		return timed(func() error {
+			resp, err := local.Client().Get(local.URL + path)
+			if err != nil {
+				return err
+			}
+			defer resp.Body.Close()
+			if failure, err := io.ReadAll(resp.Body); err != nil || len(failure) > 0 {
+				return cmp.Or(err, errors.New(string(failure)))
+			}
+			return nil
 		})
 	}
+	memory := func(figure func(pid int) (uint64, error), argv ...string) side {
+		return func() (float64, error) { return b.memoryOfIdle(ctx, figure, argv...) }
+	}
 	const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS
-	return nil, b.withSandboxes(ctx, nil, func(ctx context.Context, s *server) error {
-		table := "| Floor | Median |\n|---|--:|\n"
-		for _, f := range []struct {
-			work, unit string
-			measure    side
-		}{
-			{"Write 4 KB and sync it", "ms", timed(func() error {
-				_, err := log.WriteAt(make([]byte, 4096), 0)
-				return cmp.Or(err, log.Sync())
-			})},
-			{"An HTTP request that does nothing", "ms", timed(func() error { return s.call(ctx, http.MethodGet, "/healthz", "", nil) })},
-			{"`bash -c true`", "ms", program(0, "bash", "-c", "true")},
-			{"`bash -c true` in six new namespaces", "ms", program(namespaces, "bash", "-c", "true")},
-			{"The standard task's ten commands, with no agent and no sandbox", "ms", timed(func() error {
-				work, err := b.newFolder()
-				for i := 0; i < len(standardTask) && err == nil; i++ {
-					err = b.command(ctx, work, nil, "bash", "-c", standardTask[i].command).Run()
-				}
-				return err
-			})},
-			{"Start a bare Go program", "ms", program(0, bare)},
-			{"`flint --version`", "ms", program(0, flint, "--version")},
-			{"Start a bare Python", "ms", program(0, systemPython, "-c", barePython)},
-			{"Unshared memory of a bare Go program", "MB", func() (float64, error) {
-				memory, err := b.memoryOfIdle(ctx, bare)
-				return float64(memory.Anonymous) / 1e6, err
-			}},
-			{"PSS of a bare Python", "MB", func() (float64, error) {
-				memory, err := b.memoryOfIdle(ctx, systemPython, "-c", barePython)
-				return float64(memory.Pss) / 1e6, err
-			}},
-		} {
-			samples := make([]float64, runs)
-			for i := range samples {
-				if samples[i], err = f.measure(); err != nil {
-					return fmt.Errorf("%s: %w", f.work, err)
-				}
+	table := "| Floor | Median |\n|---|--:|\n"
+	for _, f := range []struct {
+		work, unit string
+		measure    side
+	}{
+		{"A bare HTTP handler that runs `bash -c`, with no sandbox", "ms", overHTTP("/exec", func() error {
+			_, err := output(b.command(ctx, b.scratch, nil, "bash", "-c", "echo $((6*7))"))
+			return err
+		})},
+		{"A bare HTTP handler that syncs a file, has a bare Python evaluate a line, and syncs again", "ms", overHTTP("/cell", cell)},
+		{"`bash -c true` in six new namespaces", "ms", timed(program(namespaces, "bash", "-c", "true"))},
+		{"Start a bare Go program", "ms", timed(program(0, bare))},
+		{"`flint --version`", "ms", timed(program(0, flint, "--version"))},
+		{"Unshared memory of a bare Go program", "MB", memory(func(pid int) (uint64, error) {
+			u, err := usageOf(pid)
+			return u.anonymousBytes, err
+		}, bare)},
+		{"Unshared memory of an idle agent that is linked with nothing else", "MB", memory(func(pid int) (uint64, error) {
+			var host usage
+			all, err := usageOf(pid)
+			err = errors.Join(err, host.add(pid))
+			return all.anonymousBytes - host.anonymousBytes, err
+		}, lone, filepath.Join(b.scratch, "home"))},
+		{"PSS of a bare Python", "MB", memory(func(pid int) (uint64, error) {
+			u, err := usageOf(pid)
+			return u.memoryBytes, err
+		}, systemPython, "-c", barePython)},
+	} {
+		samples := make([]float64, runs)
+		for i := range samples {
+			if samples[i], err = f.measure(); err != nil {
+				return nil, fmt.Errorf("%s: %w", f.work, err)
 			}
-			table += fmt.Sprintf("| %s | %s %s |\n", f.work, figure(median(samples)), f.unit)
 		}
-		fmt.Println(table)
-		return nil
-	})
+		table += fmt.Sprintf("| %s | %s %s |\n", f.work, figure(median(samples)), f.unit)
+	}
+	fmt.Println(table)
+	return nil, nil
 }
 
-func (b *bench) memoryOfIdle(ctx context.Context, argv ...string) (memory procfs.ProcSMapsRollup, err error) {
-	cmd := b.command(ctx, b.scratch, []string{"GOMAXPROCS=1"}, argv[0], argv[1:]...)
+// bareCell returns the least that runs a cell between a durable intent and a durable outcome.
+func (b *bench) bareCell(ctx context.Context) (run func() error, stop func(), err error) {
+	log, err := os.Create(filepath.Join(b.scratch, "synced"))
+	if err != nil {
+		return nil, nil, err
+	}
+	python := b.command(ctx, b.scratch, nil, systemPython, "-c", bareKernel)
+	stdin, stdout, err := startPiped(python)
+	if err != nil {
+		return nil, nil, errors.Join(err, log.Close())
+	}
+	pages, results := make([]byte, commitBytes), bufio.NewReader(stdout)
+	commit := func() error {
+		_, err := log.WriteAt(pages, 0)
+		return cmp.Or(err, log.Sync())
+	}
+	evaluate := func() error {
+		if _, err := io.WriteString(stdin, "6*7\n"); err != nil {
+			return err
+		}
+		_, err := results.ReadString('\n')
+		return err
+	}
+	return func() error { return cmp.Or(commit(), evaluate(), commit()) }, func() { _ = errors.Join(stdin.Close(), python.Wait(), log.Close()) }, nil
+}
+
+func startPiped(cmd *exec.Cmd) (stdin io.WriteCloser, stdout io.Reader, err error) {
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
-		return memory, err
+	return stdin, stdout, errors.Join(inErr, outErr, cmd.Start())
+}
+
+// memoryOfIdle takes a figure, in MB, of a program that has said that it has started.
+func (b *bench) memoryOfIdle(ctx context.Context, figure func(pid int) (uint64, error), argv ...string) (float64, error) {
+	cmd := b.command(ctx, b.scratch, []string{"GOMAXPROCS=1"}, argv[0], argv[1:]...)
+	stdin, stdout, err := startPiped(cmd)
+	if err != nil {
+		return 0, err
 	}
 	_, readErr := stdout.Read(make([]byte, 1))
-	proc, err := procfs.NewProc(cmd.Process.Pid)
-	if err == nil {
-		memory, err = proc.ProcSMapsRollup()
-	}
-	return memory, errors.Join(readErr, err, stdin.Close(), cmd.Wait())
+	bytes, err := figure(cmd.Process.Pid)
+	return float64(bytes) / 1e6, errors.Join(readErr, err, stdin.Close(), cmd.Wait())
 }

@@ -153,9 +153,8 @@ func (b *bench) measureIpykernel(ctx context.Context, dir string, trips int) (f 
 	cmd := b.command(ctx, b.scratch, nil, dir+"/bin/python", dir+"/measure.py", fmt.Sprint(trips))
 	var log tool.Capture
 	cmd.Stderr, cmd.WaitDelay = &log, time.Second
-	stdin, inErr := cmd.StdinPipe()
-	stdout, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+	stdin, stdout, err := startPiped(cmd)
+	if err != nil {
 		return f, err
 	}
 	var kernel usage

@@ -49,12 +49,16 @@ func newBench(ctx context.Context, small bool) (*bench, error) {
 	}
 	b.flint = sync.OnceValues(func() (string, error) {
 		binary := filepath.Join(b.scratch, "flint")
-		build := exec.CommandContext(ctx, "go", "build", "-o", binary, "flint.example/flint/cmd/flint")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		_, err := output(build)
-		return binary, err
+		return binary, build(ctx, binary, "flint.example/flint/cmd/flint")
 	})
 	return b, nil
+}
+
+func build(ctx context.Context, binary, source string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, source)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	_, err := output(cmd)
+	return err
 }
 
 // size picks the real size of some work, or its size under -small.

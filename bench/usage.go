@@ -19,6 +19,8 @@ type usage struct {
 	memoryBytes uint64
 	// sharedBytes is the part of that which other processes map too.
 	sharedBytes uint64
+	// anonymousBytes is the memory that no file backs.
+	anonymousBytes uint64
 }
 
 // usageOf sums over processes of which none is below another.
@@ -62,6 +64,7 @@ func (u *usage) add(pid int) error {
 	cpu, err := cpuTime(pid)
 	u.cpu += cpu + time.Duration(stat.CUTime+stat.CSTime)*tick
 	u.memoryBytes += memory.Pss
+	u.anonymousBytes += memory.Anonymous
 	u.sharedBytes += memory.Pss - min(memory.Pss, memory.PrivateClean+memory.PrivateDirty)
 	return err
 }
