@@ -70,7 +70,7 @@ func userSettings(env *Env) string {
 	return cmp.Or(env.Get("FLINT_CONFIG"), dir)
 }
 
-// maxSettingsBytes bounds the user's settings, and each env file.
+// maxSettingsBytes bounds each file of settings, and each env file.
 const maxSettingsBytes = 1 << 20
 
 // LoadSettings reads the user's file, then the project's if there is one, then the variables.
@@ -90,7 +90,7 @@ func LoadSettings(c Config) (s Settings, err error) {
 	}
 	if fsys != nil {
 		for _, file := range project.SettingsFiles() {
-			if raw, err := fs.ReadFile(fsys, file); !errors.Is(err, fs.ErrNotExist) {
+			if raw, err := bom.ReadFS(fsys, file, maxSettingsBytes); !errors.Is(err, fs.ErrNotExist) {
 				if err := s.read(file, raw, err); err != nil {
 					return s, err
 				}

@@ -5,6 +5,7 @@ package bom
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
@@ -26,6 +27,19 @@ func ReadFile(name string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readAll(file, name, limit)
+}
+
+// ReadFS is ReadFile for a file of fsys.
+func ReadFS(fsys fs.FS, name string, limit int) ([]byte, error) {
+	file, err := fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return readAll(file, name, limit)
+}
+
+func readAll(file fs.File, name string, limit int) ([]byte, error) {
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(Reader(file), int64(limit)+1))
 	if len(text) > limit {
