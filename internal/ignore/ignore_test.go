@@ -72,6 +72,19 @@ func TestManyStarsDoNotBacktrackForEver(t *testing.T) {
 	}
 }
 
+func TestAHugeFileOfRulesCountsInPart(t *testing.T) {
+	for name, rules := range map[string]string{
+		"a long line":    strings.Repeat("*", 5000),
+		"too many rules": strings.Repeat("a\n", 100_000) + "*",
+		"a rule cut off": strings.Repeat("#", ignore.MaxFileBytes-len("first\n\n*")) + "\n*",
+	} {
+		m := ignore.New("/", fromMap(map[string]string{"/.gitignore": "first\n" + rules}))
+		if !ignored(m, "first") || ignored(m, "other") {
+			t.Errorf("with %s, the first rule gives %v and the last %v", name, ignored(m, "first"), ignored(m, "other"))
+		}
+	}
+}
+
 // TestAgreesWithGit gives each of many folders random rules at two levels over the same paths.
 func TestAgreesWithGit(t *testing.T) {
 	testenv.Program(t, "git")

@@ -11,8 +11,8 @@ import (
 	"flint.example/flint/internal/vfs"
 )
 
-// maxFileBytes bounds what is read of one file of rules.
-const maxFileBytes = 4 << 20
+// MaxFileBytes bounds what is read of one file of rules.
+const MaxFileBytes = 4 << 20
 
 // ReadFunc returns the content of the file at a slash path. Its error matches fs.ErrNotExist
 // only if nothing has that name. It must not block, so it refuses a FIFO or a device.
@@ -33,7 +33,7 @@ func FromFS(fsys vfs.FS) ReadFunc {
 			return nil, err
 		}
 		defer f.Close()
-		return io.ReadAll(io.LimitReader(f, maxFileBytes))
+		return io.ReadAll(io.LimitReader(f, MaxFileBytes))
 	}
 }
 

@@ -1,6 +1,13 @@
 package ignore
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
+
+// A rule takes forty times its bytes or more, so only the first maxRules of a file count, and no line
+// that is longer than maxRuleBytes.
+const maxRules, maxRuleBytes = 100_000, 4 << 10
 
 // rule is one line of a file of rules.
 type rule struct {
@@ -20,8 +27,17 @@ type segment struct {
 }
 
 func parse(text []byte) []rule {
+	if len(text) >= MaxFileBytes {
+		// The start of a rule may name far more than the whole does.
+		text = text[:bytes.LastIndexByte(text[:MaxFileBytes], '\n')+1]
+	}
 	var rules []rule
 	for line := range strings.SplitSeq(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+		if len(rules) == maxRules {
+			break
+		} else if len(line) > maxRuleBytes {
+			continue
+		}
 		if r, ok := parseRule(strings.TrimSuffix(line, "\r")); ok {
 			rules = append(rules, r)
 		}

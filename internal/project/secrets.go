@@ -3,6 +3,7 @@ package project
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -137,6 +138,11 @@ func globalIgnoreRules() []byte {
 	if below, ok := strings.CutPrefix(name, "~/"); ok {
 		name = filepath.Join(home, below)
 	}
-	rules, _ := os.ReadFile(name)
+	file, err := os.Open(name)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	rules, _ := io.ReadAll(io.LimitReader(file, ignore.MaxFileBytes))
 	return rules
 }
