@@ -2,6 +2,8 @@ package oci
 
 import (
 	"archive/tar"
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -17,25 +19,58 @@ const (
 	// MaxArchive bounds an archive, once it is decompressed.
 	MaxArchive = 32 << 30
 	maxMembers = 100_000
+	// maxNames bounds the members' names and targets together, and maxPadding what is read after the last member.
+	maxNames, maxPadding = 16 << 20, 16 << 20
 	// maxDocuments bounds the indexes and manifests that are read to find an image.
 	maxDocuments = 64
 )
 
-// CopyArchive copies an archive in the form that OpenArchive needs: without gzip or Zstandard.
+// CopyArchive copies an archive in the form that OpenArchive needs: without gzip or Zstandard. It stops
+// at the first header that OpenArchive would refuse.
 func CopyArchive(to io.Writer, archive io.Reader) error {
 	plain, err := decompress(archive)
 	if err != nil {
 		return err
 	}
 	defer plain.Close()
-	n, err := io.Copy(to, io.LimitReader(plain, MaxArchive+1))
-	switch {
-	case n > MaxArchive:
-		return problem.New(problem.TooLarge, "the image's archive is larger than %d GiB", MaxArchive>>30)
+	bounded, buffered := &io.LimitedReader{R: plain, N: MaxArchive + 1}, bufio.NewWriterSize(to, readAhead)
+	if err = eachMember(io.TeeReader(bounded, buffered), func(*tar.Header) {}); err == nil {
+		// The checksum of a compressed stream comes after the padding.
+		_, err = io.Copy(io.Discard, io.LimitReader(bounded, maxPadding))
+	}
+	// A write that has failed fails again here, and is then no fault of the archive.
+	switch err = cmp.Or(buffered.Flush(), err); {
+	case bounded.N == 0:
+		return errLargeArchive()
 	case err != nil && problem.CodeOf(err) == problem.Internal:
 		return problem.New(problem.Invalid, "cannot copy the image's archive: %w", err)
 	}
 	return err
+}
+
+func errLargeArchive() error {
+	return problem.New(problem.TooLarge, "the image's archive is larger than %d GiB", MaxArchive>>30)
+}
+
+// eachMember calls visit with file at the start of each member's content.
+func eachMember(file io.Reader, visit func(*tar.Header)) error {
+	for r, count, names := tar.NewReader(file), 0, 0; ; count++ {
+		h, err := r.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil && problem.CodeOf(err) != problem.Internal:
+			return err
+		case err != nil:
+			return problem.New(problem.Invalid, "the image's archive is no whole tar file: %w", err)
+		case h.Size > MaxArchive:
+			return errLargeArchive()
+		}
+		if names += len(h.Name) + len(h.Linkname); count == maxMembers || names > maxNames {
+			return problem.New(problem.TooLarge, "the image's archive has more than %d members, or %d MiB of names", maxMembers, maxNames>>20)
+		}
+		visit(h)
+	}
 }
 
 // archive knows where the members of a tar file are. No name in it ever reaches the host.
@@ -50,15 +85,7 @@ type archive struct {
 // machine. The image reads from file.
 func OpenArchive(file *io.SectionReader) (*Image, error) {
 	a := archive{members: map[string]*io.SectionReader{}, links: map[string]string{}}
-	for r, count := tar.NewReader(file), 0; ; count++ {
-		h, err := r.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, problem.New(problem.Invalid, "the image's archive is no whole tar file: %w", err)
-		} else if count == maxMembers {
-			return nil, problem.New(problem.TooLarge, "the image's archive has more than %d members", maxMembers)
-		}
+	err := eachMember(file, func(h *tar.Header) {
 		switch name := path.Clean("/" + h.Name); h.Typeflag {
 		case tar.TypeReg:
 			start, _ := file.Seek(0, io.SeekCurrent) // A section cannot fail to say where it is.
@@ -66,8 +93,10 @@ func OpenArchive(file *io.SectionReader) (*Image, error) {
 		case tar.TypeSymlink:
 			a.links[name] = path.Join(path.Dir(name), h.Linkname)
 		}
-	}
+	})
 	switch {
+	case err != nil:
+		return nil, err
 	case a.members["/manifest.json"] != nil:
 		return a.saved()
 	case a.members["/index.json"] != nil:
