@@ -73,6 +73,7 @@ func (d *decoder) delta(index int64, delta gjson.Result) {
 		d.Write(d.At(wire.Reasoning, index), delta.Get("thinking").Str)
 	case "signature_delta":
 		d.signature = append(d.signature, delta.Get("signature").Str...)
+		d.Aside = len(d.signature)
 	case "input_json_delta":
 		d.Write(d.At(wire.Call, index), delta.Get("partial_json").Str)
 	}

@@ -29,8 +29,13 @@ type detail struct {
 	text      strings.Builder
 }
 
-func (r *reasoning) add(delta gjson.Result) {
+// entryBytes is roughly what a detail, or one of its fields, takes besides its text.
+const entryBytes = 64
+
+// add returns by about how many bytes the details have grown.
+func (r *reasoning) add(delta gjson.Result) (grown int) {
 	if !r.continues(delta) {
+		grown += entryBytes
 		r.details = append(r.details, &detail{fields: wire.Object{}})
 	}
 	last := r.details[len(r.details)-1]
@@ -39,12 +44,17 @@ func (r *reasoning) add(delta gjson.Result) {
 		case key.Str == "text" || key.Str == "summary":
 			last.textField = key.Str
 			last.text.WriteString(value.Str)
+			grown += len(value.Str)
 		case value.Str != "":
+			if last.fields[key.Str] != value.Str {
+				grown += entryBytes + len(key.Str) + len(value.Str)
+			}
 			last.fields[key.Str] = value.Str
 		case key.Str == "index":
 			last.fields[key.Str] = value.Int()
 		}
 	}
+	return grown
 }
 
 func (r *reasoning) continues(delta gjson.Result) bool {

@@ -98,7 +98,7 @@ func (d *decoder) delta(delta gjson.Result) {
 		case detailsField:
 			for _, detail := range value.Array() {
 				d.At(wire.Reasoning, 0)
-				d.reasoning.add(detail)
+				d.Aside += d.reasoning.add(detail)
 			}
 		}
 	}

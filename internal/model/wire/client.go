@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -20,6 +21,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"flint.example/flint/internal/model"
+	"flint.example/flint/internal/schema"
 )
 
 const (
@@ -29,6 +31,10 @@ const (
 	drainWait    = 100 * time.Millisecond
 	maxStream    = 256 << 20
 	maxErrorBody = 64 << 10
+	// maxEvent bounds one event, of however many lines.
+	maxEvent = 32 << 20
+	// A draft is measured each time that measureEvery more bytes of the stream have been read.
+	measureEvery = 64 << 10
 )
 
 // errAbandoned ends an attempt whose caller has stopped listening.
@@ -160,12 +166,16 @@ func refusal(res *http.Response, body io.Reader) *model.Error {
 
 func (c *Client) read(stream io.Reader, dog *Watchdog, draft *Draft, yield func(model.Chunk, error) bool) *model.Error {
 	bounded := &io.LimitedReader{R: stream, N: maxStream}
+	event := &io.LimitedReader{R: bounded, N: maxEvent}
 	// Some servers leave out the blank line that ends the last event.
-	padded := io.MultiReader(bounded, strings.NewReader("\n\n"))
+	padded := io.MultiReader(event, strings.NewReader("\n\n"))
 	events := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(padded)})
 	decode := c.dialect.Decoder(draft)
-	for !draft.Done && events.Next() {
+	for measured := bounded.N; !draft.Done && events.Next() && event.N > 0; event.N = maxEvent {
 		failure := fold(events.Event(), draft, decode)
+		if measured-bounded.N >= measureEvery {
+			measured, failure = bounded.N, cmp.Or(failure, draft.excess())
+		}
 		for _, delta := range draft.deltas {
 			if !yield(delta, nil) {
 				return errAbandoned
@@ -177,14 +187,14 @@ func (c *Client) read(stream io.Reader, dog *Watchdog, draft *Draft, yield func(
 		}
 	}
 	switch err := events.Err(); {
-	case bounded.N == 0, errors.Is(err, bufio.ErrTooLong):
-		return &model.Error{Kind: model.ErrRejected, Message: "the reply is past the limit of 32 MiB a line or 256 MiB in all"}
+	case bounded.N == 0, event.N == 0, errors.Is(err, bufio.ErrTooLong):
+		return &model.Error{Kind: model.ErrRejected, Message: "the reply is past the limit of 32 MiB an event or 256 MiB in all"}
 	case err != nil:
 		return Transient(fmt.Sprintf("the reply broke off: %v", dog.Explain(err)))
 	case draft.Stop == "":
 		return Transient("the stream ended before the reply was complete")
 	}
-	return nil
+	return draft.excess()
 }
 
 func fold(raw ssestream.Event, draft *Draft, decode func(gjson.Result) *model.Error) *model.Error {
@@ -203,6 +213,8 @@ func fold(raw ssestream.Event, draft *Draft, decode func(gjson.Result) *model.Er
 	// Unlike gjson, encoding/json bounds nesting.
 	case !json.Valid(raw.Data) && raw.Type != "error":
 		return Transient("the stream holds an event that is not JSON")
+	case schema.Wider(raw.Data):
+		return &model.Error{Kind: model.ErrRejected, Message: fmt.Sprintf("an event of the reply has more than %d JSON values", schema.MaxValues)}
 	}
 	event := gjson.Parse(data)
 	// The dialect goes first, because an error event may carry usage.

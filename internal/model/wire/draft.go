@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"flint.example/flint/internal/model"
 )
+
+// maxReply bounds what is kept of a reply, and maxBlocks its parts. The longest that models write are far shorter.
+const maxReply, maxBlocks = 8 << 20, 4096
 
 // Kind is what a block of a reply holds.
 type Kind int
@@ -41,6 +45,8 @@ type Draft struct {
 	EndsAtDone bool
 	// Seal, if set, runs after the last event.
 	Seal func()
+	// Aside counts the bytes that the decoder has collected outside the blocks.
+	Aside int
 
 	blocks []*Block
 	byKey  map[blockKey]*Block
@@ -81,6 +87,18 @@ func (d *Draft) Write(b *Block, delta string) {
 	case b.Kind == Reasoning:
 		d.deltas = append(d.deltas, model.Chunk{Reasoning: delta})
 	}
+}
+
+// excess returns the failure of a draft that is past its limits, or nil.
+func (d *Draft) excess() *model.Error {
+	size := d.Aside
+	for _, b := range d.blocks {
+		size += b.Body.Len() + len(b.Opaque) + len(b.ID) + len(b.Name)
+	}
+	if size <= maxReply && len(d.blocks) <= maxBlocks {
+		return nil
+	}
+	return &model.Error{Kind: model.ErrRejected, Message: fmt.Sprintf("the reply is past the limit of %d MiB or %d parts", maxReply>>20, maxBlocks)}
 }
 
 func (d *Draft) reply(author string, tools []model.Tool) *model.Reply {

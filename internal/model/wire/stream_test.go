@@ -97,6 +97,24 @@ func TestLongLines(t *testing.T) {
 	contains(t, endless.fails(hello(), model.ErrRejected).Message, "32 MiB")
 }
 
+func TestAReplyPastItsLimitsIsRefused(t *testing.T) {
+	long := strings.Repeat("x", 1<<20)
+	eachDialect(t, func(t *testing.T, d dialect) {
+		stream := strings.Replace(d.text, `"hi"`, `"`+strings.Repeat(long, 9)+`"`, 1) + d.end
+		contains(t, d.serve(t, events(stream)).fails(hello(), model.ErrRejected).Message, "8 MiB")
+	})
+	delta := func(fields string) string { return sse(`{"choices":[{"delta":{` + fields + `}}]}`) }
+	for _, c := range []struct{ stream, want string }{
+		{strings.Repeat(delta(`"tool_calls":[{"index":0,"function":{"arguments":"`+long+`"}}]`), 9), "8 MiB"},
+		{strings.Repeat(delta(`"reasoning_details":[{"data":"`+long+`"}]`), 9), "8 MiB"},
+		{strings.Repeat(delta(`"tool_calls":[{"function":{"name":"list"}}]`), 5000), "4096 parts"},
+		{delta(`"tool_calls":[` + strings.Repeat("0,", 1_000_000) + `0]`), "JSON values"},
+		{strings.Repeat("data: "+long+"\n", 33) + "\n", "32 MiB an event"},
+	} {
+		contains(t, chatDialect.serve(t, events(c.stream+chatDialect.end)).fails(hello(), model.ErrRejected).Message, c.want)
+	}
+}
+
 func TestEndlessNestingIsRefused(t *testing.T) {
 	for _, event := range []string{"", "event: error\n"} {
 		chatDialect.serve(t, events(event+sse(strings.Repeat("[", 16<<20)))).fails(hello(), model.ErrTransient)
