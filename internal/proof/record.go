@@ -1,9 +1,11 @@
 package proof
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -14,6 +16,12 @@ import (
 
 // TurnEnd is the type of the events that are sealed as they are committed.
 const TurnEnd = "result"
+
+// MaxLineBytes bounds a line of an export, for the writer as for the reader.
+const MaxLineBytes = 256 << 20
+
+// pieceBytes is how much of an export is read at once.
+const pieceBytes = 64 << 10
 
 // Line is one line of an export.
 type Line struct {
@@ -42,9 +50,9 @@ func damaged(format string, args ...any) error { return problem.New(journal.Dama
 // Read passes the lines of an export to visit, and checks their chain and seals on the way.
 func Read(r io.Reader, visit func(*Line) error) (*Report, error) {
 	report, ended := &Report{Keys: map[Key]int64{}}, false
-	for lines := json.NewDecoder(bom.Reader(r)); ; {
-		var raw json.RawMessage
-		switch err := lines.Decode(&raw); {
+	for lines := bufio.NewReaderSize(bom.Reader(r), pieceBytes); ; {
+		raw, err := nextLine(lines)
+		switch {
 		case errors.Is(err, io.EOF) && ended:
 			return report, nil
 		case errors.Is(err, io.EOF):
@@ -63,6 +71,39 @@ func Read(r io.Reader, visit func(*Line) error) (*Report, error) {
 		}
 		ended = line.End != nil
 	}
+}
+
+// nextLine returns the next line that is not blank. It joins the pieces only of one that fits.
+func nextLine(r *bufio.Reader) ([]byte, error) {
+	var pieces [][]byte
+	for size := 0; ; {
+		piece, err := r.ReadSlice('\n')
+		if size += len(piece); size > MaxLineBytes+len("\r\n") {
+			return nil, fmt.Errorf("its line is longer than %d MiB", MaxLineBytes>>20)
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			pieces = append(pieces, bytes.Clone(piece))
+			continue
+		}
+		line := bytes.Trim(bytes.Join(append(pieces, piece), nil), " \t\r\n")
+		if len(line) > 0 && (err == nil || errors.Is(err, io.EOF)) {
+			return line, nil
+		} else if err != nil {
+			return nil, err
+		}
+		pieces, size = nil, 0
+	}
+}
+
+// Write writes a line as Read takes it.
+func (l *Line) Write(w io.Writer) error {
+	raw, err := json.Marshal(l)
+	if len(raw) > MaxLineBytes {
+		return problem.New(problem.TooLarge, "event %d cannot be exported: it has more than %d MiB", l.Seq, MaxLineBytes>>20)
+	} else if err == nil {
+		_, err = w.Write(append(raw, '\n'))
+	}
+	return err
 }
 
 func (r *Report) add(raw []byte) (*Line, error) {

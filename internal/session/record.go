@@ -31,11 +31,10 @@ func (m *Manager) SigningKey(context.Context) (proof.Key, error) { return m.Sign
 // WriteRecord writes a session's export: its events with their seals, and a seal over the whole.
 func (m *Manager) WriteRecord(ctx context.Context, id string, w io.Writer) error {
 	buffered := bufio.NewWriter(w)
-	lines := json.NewEncoder(buffered)
 	var last *proof.Line
 	err := m.Export(ctx, id, func(e *journal.Event) error {
 		if last != nil {
-			if err := lines.Encode(last); err != nil {
+			if err := last.Write(buffered); err != nil {
 				return err
 			}
 		}
@@ -56,7 +55,7 @@ func (m *Manager) WriteRecord(ctx context.Context, id string, w io.Writer) error
 	if last.End, err = m.Signer.Seal(proof.Export, id, journal.Head{Seq: last.Seq, Hash: last.Hash}); err != nil {
 		return err
 	}
-	if err := lines.Encode(last); err != nil {
+	if err := last.Write(buffered); err != nil {
 		return err
 	}
 	return buffered.Flush()
