@@ -112,6 +112,15 @@ func TestMCPServerWithItsOwnSDK(t *testing.T) {
 	}
 }
 
+func TestMCPEndpointBoundsValues(t *testing.T) {
+	_, address, _ := e2bServer(t, t.TempDir())
+	status, body := e2bCall(t, http.MethodPost, address+"/mcp", `{"jsonrpc":"2.0","id":1,"method":"ping","params":{"a":[`+strings.Repeat("0,", 1_000_000)+`0]}}`,
+		"Authorization", "Bearer "+token, "Accept", "application/json, text/event-stream")
+	if status != http.StatusBadRequest || !strings.Contains(body, "JSON values") {
+		t.Errorf("got %d %.300s", status, body)
+	}
+}
+
 func TestMCPEndpointHeedsPermissions(t *testing.T) {
 	_, address, _ := e2bServer(t, t.TempDir())
 	reader, err := connect(t, address).CreateKey(auth.With(t.Context(), auth.Admin), apikey.KeyRequest{Scopes: []string{"sandboxes:read"}}, "")

@@ -17,6 +17,7 @@ import (
 	"flint.example/flint/internal/mcpclient"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/sandbox"
+	"flint.example/flint/internal/schema"
 )
 
 const (
@@ -151,7 +152,7 @@ func (p *process) run(program string) (err error) {
 		return context.Cause(p.life)
 	}
 	transport := &connection{process: p, transport: &mcp.IOTransport{
-		Reader: io.NopCloser(answers), Writer: unclosed{running}, MaxLineLength: messageSlack + messageGrowth*limits.ResultKB<<10,
+		Reader: schema.Narrow(io.NopCloser(answers)), Writer: unclosed{running}, MaxLineLength: messageSlack + messageGrowth*limits.ResultKB<<10,
 	}}
 	client := mcp.NewClient(&mcp.Implementation{Name: "flint", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	if p.session, err = client.Connect(p.life, transport, &mcp.ClientSessionOptions{ProtocolVersion: protocolVersion}); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"flint.example/flint/internal/problem"
+	"flint.example/flint/internal/schema"
 )
 
 const (
@@ -110,14 +111,14 @@ func (l *link) maskJSON(value any) json.RawMessage {
 }
 
 func collect[T any](items iter.Seq2[T, error]) ([]T, error) {
-	all, size := []T{}, 0
+	all, size, values := []T{}, 0, 0
 	for item, err := range items {
 		if err != nil {
 			return nil, err
 		}
 		raw, _ := json.Marshal(item) // It has been parsed from JSON.
-		if size += len(raw); len(all) == maxListed || size > maxListedBytes {
-			return nil, problem.New(problem.TooLarge, "its list has more than %d entries or %d MiB", maxListed, maxListedBytes>>20)
+		if size, values = size+len(raw), values+schema.Values(raw); len(all) == maxListed || size > maxListedBytes || values > schema.MaxValues {
+			return nil, problem.New(problem.TooLarge, "its list has more than %d entries, %d MiB or %d JSON values", maxListed, maxListedBytes>>20, schema.MaxValues)
 		}
 		all = append(all, item)
 	}

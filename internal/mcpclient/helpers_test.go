@@ -72,6 +72,15 @@ func fixture() *mcp.Server {
 		"pid":  func(context.Context, request) *mcp.CallToolResult { return text(fmt.Sprint(os.Getpid())) },
 		"big":  func(context.Context, request) *mcp.CallToolResult { return text(strings.Repeat("x", 5<<20) + "end") },
 		"huge": func(context.Context, request) *mcp.CallToolResult { return text(strings.Repeat("x", 33<<20)) },
+		"wide": func(context.Context, request) *mcp.CallToolResult {
+			return &mcp.CallToolResult{StructuredContent: json.RawMessage("[" + strings.Repeat("0,", 1_000_000) + "0]")}
+		},
+		"flood": func(context.Context, request) *mcp.CallToolResult {
+			// The shell stops this process, so that no answer is read.
+			pings := exec.Command("sh", "-c", `kill -STOP $PPID; seq 20000 | sed 's/.*/{"jsonrpc":"2.0","id":&,"method":"ping"}/'; kill -CONT $PPID`)
+			pings.Stdout = os.Stdout
+			return text(fmt.Sprint(pings.Run()))
+		},
 		"id": func(context.Context, request) *mcp.CallToolResult {
 			result := text(`{"id":9007199254740993}`)
 			result.StructuredContent = json.RawMessage(`{"id":9007199254740993}`)

@@ -11,12 +11,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"flint.example/flint/internal/egress"
 	"flint.example/flint/internal/problem"
+	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/tool/web"
 )
 
@@ -33,6 +35,10 @@ type transport struct {
 	close    func()
 	// anonymous leaves out the login.
 	anonymous bool
+	// fail, if set, ends the connection. The SDK drops the reason why a stream has broken off.
+	fail func(error)
+	// unasked counts the requests under way that belong to no call, such as answers to the server's own.
+	unasked atomic.Int64
 
 	mu sync.Mutex
 	// refusal is the last answer that was not a success, without its body. It is guarded by mu.
@@ -93,6 +99,7 @@ func (c *ownedConn) Close() error {
 
 // overHTTP tries streamable HTTP with and without a handshake, and then the older SSE transport.
 func (c *connection) overHTTP(t *transport) error {
+	t.fail = c.end
 	client, address, kind := &http.Client{Transport: t}, t.endpoint.String(), c.link.Server.Type
 	legacy := &mcp.SSEClientTransport{Endpoint: address, HTTPClient: client, MaxEventSize: maxMessage}
 	if kind == SSE {
@@ -121,6 +128,13 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Scheme != t.endpoint.Scheme || !strings.EqualFold(r.URL.Host, t.endpoint.Host) {
 		return nil, problem.New(problem.Forbidden, "it points to another site, %s://%s: if you trust that, put it in the url", r.URL.Scheme, r.URL.Host)
 	}
+	if r.Context().Value(deliveryKey{}) == nil && t.fail != nil {
+		defer t.unasked.Add(-1)
+		if t.unasked.Add(1) > maxUnanswered {
+			t.fail(errUnanswered())
+			return nil, errUnanswered()
+		}
+	}
 	noteDelivery(r.Context())
 	resp, token, err := t.send(r, "")
 	if err == nil && resp.StatusCode == http.StatusUnauthorized && token != "" && (r.Body == nil || r.GetBody != nil) {
@@ -138,10 +152,32 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if resp.StatusCode >= http.StatusBadRequest {
 		return t.refused(r, resp)
 	}
-	if !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
-		resp.Body = http.MaxBytesReader(nil, resp.Body, maxMessage)
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+		resp.Body = schema.NarrowEvents(resp.Body)
+	} else {
+		resp.Body = schema.Narrow(http.MaxBytesReader(nil, resp.Body, maxMessage))
+	}
+	if t.fail != nil {
+		resp.Body = watchedBody{resp.Body, t.fail}
 	}
 	return resp, nil
+}
+
+// watchedBody reports a message that is past a limit.
+type watchedBody struct {
+	io.ReadCloser
+	fail func(error)
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if _, long := errors.AsType[*http.MaxBytesError](err); long {
+		err = problem.New(problem.TooLarge, "a message exceeds %d MiB", maxMessage>>20)
+	}
+	if problem.CodeOf(err) == problem.TooLarge {
+		b.fail(err)
+	}
+	return n, err
 }
 
 // send returns the login's token too, if it has sent that. It does not send one that was rejected.

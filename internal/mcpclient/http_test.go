@@ -1,9 +1,11 @@
 package mcpclient_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -67,6 +69,28 @@ func TestAServerWithoutAHandshake(t *testing.T) {
 		inner.ServeHTTP(w, r)
 	}))})
 	contains(t, w.call("fix", "echo"), "echo got")
+}
+
+func TestAServerThatAsksAndDoesNotRead(t *testing.T) {
+	t.Parallel()
+	server := streamable(fixture())
+	w := open(t, servers{"fix": served(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		switch r.Body = io.NopCloser(bytes.NewReader(body)); {
+		case bytes.Contains(body, []byte("tools/call")):
+			w.Header().Set("Content-Type", "text/event-stream")
+			for i := range 1100 {
+				fmt.Fprintf(w, "data: {\"jsonrpc\":\"2.0\",\"id\":%d,\"method\":\"ping\"}\n\n", i)
+			}
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		case bytes.Contains(body, []byte(`"result"`)):
+			<-r.Context().Done()
+		default:
+			server.ServeHTTP(w, r)
+		}
+	}))})
+	contains(t, w.call("fix", "echo"), "error: ", "without reading their answers")
 }
 
 func TestTheOlderTransport(t *testing.T) {

@@ -38,3 +38,9 @@ func TestNoProcessOutlivesItsServer(t *testing.T) {
 		})
 	}
 }
+
+func TestAProgramThatAsksAndDoesNotRead(t *testing.T) {
+	t.Parallel()
+	w := open(t, servers{"fix": stdio(t)})
+	contains(t, w.call("fix", "flood"), "error: ", "without reading their answers")
+}

@@ -160,7 +160,18 @@ func TestLongLines(t *testing.T) {
 		}
 		contains(t, w.call("fix", "huge"), "error: ", "exceed")
 		contains(t, w.call("fix", "echo"), "echo got")
+		contains(t, w.call("fix", "wide"), "error: ", "JSON values")
+		contains(t, w.call("fix", "echo"), "echo got")
 	}
+}
+
+func TestAListOfTooManyValues(t *testing.T) {
+	t.Parallel()
+	wide := mcp.NewServer(&mcp.Implementation{Name: "wide"}, &mcp.ServerOptions{PageSize: 1})
+	for _, name := range []string{"a", "b"} {
+		wide.AddTool(&mcp.Tool{Name: name, InputSchema: object{"type": "object", "examples": make([]int, 500_000)}}, nil)
+	}
+	contains(t, open(t, servers{"wide": overHTTP(t, wide)}).call("wide", "a"), "its list has more than", "JSON values")
 }
 
 func TestProgressAndCancellation(t *testing.T) {

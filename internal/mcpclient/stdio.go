@@ -9,13 +9,16 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/sandbox"
 	"flint.example/flint/internal/sandbox/local"
+	"flint.example/flint/internal/schema"
 )
 
 // overStdio runs the server through the local driver. That gives it none of Flint's variables, and
@@ -63,21 +66,42 @@ func (c *connection) overStdio(version string) (hangUp func(), err error) {
 		kill()
 		_ = host.Close() // Its processes are ended whatever it reports.
 		<-exited
-	}, c.greet(pipes{&mcp.IOTransport{Reader: answers, Writer: requests, MaxLineLength: maxMessage}}, version)
+	}, c.greet(pipes{&mcp.IOTransport{Reader: schema.Narrow(answers), Writer: requests, MaxLineLength: maxMessage}}, version)
 }
 
 // pipes notes the delivery of each request. The SDK's errors do not tell: it takes two codes that
 // servers also use for their own failures to mean that a request was never sent.
 type pipes struct{ mcp.Transport }
 
-type pipesConn struct{ mcp.Connection }
+// maxUnanswered bounds a server's own requests. The SDK queues any number for one that does not read.
+const maxUnanswered = 1024
+
+func errUnanswered() error {
+	return problem.New(problem.TooLarge, "it sent more than %d requests without reading their answers", maxUnanswered)
+}
+
+type pipesConn struct {
+	mcp.Connection
+	unanswered atomic.Int64
+}
 
 func (p pipes) Connect(ctx context.Context) (mcp.Connection, error) {
 	conn, err := p.Transport.Connect(ctx)
-	return pipesConn{conn}, err
+	return &pipesConn{Connection: conn}, err
 }
 
-func (c pipesConn) Write(ctx context.Context, message jsonrpc.Message) error {
+func (c *pipesConn) Read(ctx context.Context) (jsonrpc.Message, error) {
+	message, err := c.Connection.Read(ctx)
+	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && c.unanswered.Add(1) > maxUnanswered {
+		return nil, errUnanswered()
+	}
+	return message, err
+}
+
+func (c *pipesConn) Write(ctx context.Context, message jsonrpc.Message) error {
+	if _, answers := message.(*jsonrpc.Response); answers {
+		defer c.unanswered.Add(-1)
+	}
 	noteDelivery(ctx)
 	return c.Connection.Write(ctx, message)
 }

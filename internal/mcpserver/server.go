@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/tool"
 )
 
@@ -51,13 +52,14 @@ func Handler(version string, apiOf func(*http.Request) API) http.Handler {
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s },
 		&mcp.StreamableHTTPOptions{Stateless: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: maxRequest})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = schema.Narrow(r.Body)
 		handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{apiOf(r), r.Context()})))
 	})
 }
 
 // Serve speaks to one client over a pair of streams, until it hangs up or ctx ends.
 func Serve(ctx context.Context, version string, api API, in io.ReadCloser, out io.WriteCloser) error {
-	transport := &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: maxRequest}
+	transport := &mcp.IOTransport{Reader: schema.Narrow(in), Writer: out, MaxLineLength: maxRequest}
 	if err := newServer(version).Run(context.WithValue(ctx, callerKey{}, caller{api, ctx}), transport); ctx.Err() == nil {
 		return err
 	}
