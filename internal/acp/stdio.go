@@ -19,6 +19,8 @@ import (
 const (
 	// maxLine bounds a message. The library ends a connection that sends 10 MiB in one line.
 	maxLine = 10<<20 - 1<<10
+	// maxOpen bounds the requests that have no answer yet, as the library starts each at once.
+	maxOpen = 256
 	// leaveTime is how long the work of an editor that has gone may take to stop.
 	leaveTime = 10 * time.Second
 
@@ -154,6 +156,10 @@ func (w *wire) check(line []byte) []byte {
 		return nil
 	}
 	if head.ID != nil && head.Method != "" {
+		if w.count(0) >= maxOpen {
+			w.refuse(line, invalidRequest, fmt.Sprintf("%d requests have no answer yet: wait for one", maxOpen))
+			return nil
+		}
 		w.count(1)
 	}
 	return line
