@@ -194,6 +194,8 @@ func TestE2BRefusals(t *testing.T) {
 		{"GET /envd/files?path=/dev/zero", "", inside, 400, "regular"},
 		{"POST /envd/files", "text", inside, 400, "path is empty"},
 		{"POST /envd/filesystem.Filesystem/Stat", `{"path":1}`, rpc, 400, "invalid_argument"},
+		{"POST /envd/filesystem.Filesystem/Stat", `{"a":[` + strings.Repeat("0,", 1_000_000) + `0]}`, rpc, 400, "JSON values"},
+		{"POST /envd/filesystem.Filesystem/Stat", strings.Repeat(" ", 32<<20+100), rpc, 429, "larger than configured max 33554432 - unable to determine"},
 		{"POST /envd/filesystem.Filesystem/ListDir", `{"path":"a"}`, rpc, 400, "not a directory"},
 		{"POST /envd/filesystem.Filesystem/GetWatcherEvents", `{}`, rpc, 404, "no watcher"},
 		{"POST /envd/process.Process/SendSignal", `{"signal":"SIGNAL_SIGKILL"}`, rpc, 404, "no process"},
