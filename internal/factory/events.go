@@ -183,6 +183,8 @@ type step struct {
 	Try              *StepStarted
 	Result           Result
 	Escalated, Final bool
+	// size is that of Result, once it has been measured.
+	size *int
 }
 
 func (n *node) active() bool { return n.EnteredAt > n.SettledAt }
@@ -267,7 +269,7 @@ func (p *progress) endStep(b *StepEnded) {
 		p.Escalated--
 	}
 	s.Try, s.Result, s.Escalated, s.Final = nil, b.Result, b.Then == thenEscalate, b.Then == ""
-	if s.Escalated {
+	if s.size = nil; s.Escalated {
 		p.Escalated++
 	} else if b.Then == thenRetry {
 		s.Failures++

@@ -26,6 +26,8 @@ const (
 	commandTime = time.Hour
 	// maxReason bounds, in bytes, what the error of a command quotes of its output.
 	maxReason = 500
+	// maxResults bounds the results that a run holds at one time, as JSON. They are in memory, and in its outputs.
+	maxResults = 32 << 20
 )
 
 func handOf(m *project.Machine, s *project.State) session.Hand {
@@ -75,7 +77,12 @@ func (r *driver) work(ctx context.Context, try *StepStarted) (err error) {
 	if ended.Status = Done; err != nil {
 		ended.Status, ended.Error = Failed, err.Error()
 	}
+	size := ended.size()
 	return r.actor.Do(func(tx *actor.Tx) error {
+		if size > 0 && size+r.state.resultBytes(try.Slot) > maxResults {
+			err = cmp.Or[error](err, problem.New(problem.TooLarge, "with its result, those of the run are larger than %d MiB: write it to a file", maxResults>>20))
+			ended.Status, ended.Error, ended.Text, ended.Stderr, ended.Data = Failed, err.Error(), "", "", nil
+		}
 		switch code := problem.CodeOf(err); {
 		case err == nil:
 		case r.state.Ending != nil:
@@ -92,6 +99,41 @@ func (r *driver) work(ctx context.Context, try *StepStarted) (err error) {
 		r.conclude(tx, s, ended, true)
 		return nil
 	})
+}
+
+// size is what a result's output takes as JSON.
+func (r *Result) size() int {
+	size := len(r.Data)
+	for _, text := range []string{r.Text, r.Stderr} {
+		raw, _ := json.Marshal(text) // A string has a JSON form.
+		size += len(raw) - len(`""`)
+	}
+	return size
+}
+
+// resultBytes sums the sizes of the results that the run holds, but for the one that a slot's next replaces.
+func (p *progress) resultBytes(replaced Slot) (total int) {
+	for name, n := range p.Nodes {
+		for i, s := range n.Steps {
+			if (Slot{name, i}) != replaced {
+				total += s.resultBytes()
+			}
+		}
+		// A state's earlier results go when it settles, so its own steps may take their room.
+		if n.active() && name != replaced.State {
+			for _, s := range n.Results {
+				total += s.resultBytes()
+			}
+		}
+	}
+	return total
+}
+
+func (s *step) resultBytes() int {
+	if s.size == nil {
+		s.size = new(s.Result.size())
+	}
+	return *s.size
 }
 
 // overspent reports whether, of the budgets that bound a step, it is not its state's or its agent's that has run out.

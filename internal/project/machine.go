@@ -92,19 +92,27 @@ type Value struct {
 	Items   []*Value
 }
 
-// JSON evaluates the value.
-func (v *Value) JSON(env formula.Env) (_ json.RawMessage, err error) {
+// JSON evaluates the value. The results of its expressions are bounded together.
+func (v *Value) JSON(env formula.Env) (json.RawMessage, error) {
+	return v.json(env, new(formula.MaxJSON))
+}
+
+func (v *Value) json(env formula.Env, room *int) (_ json.RawMessage, err error) {
 	if v.Expr != nil {
-		return v.Expr.JSON(env)
+		raw, err := v.Expr.JSON(env)
+		if *room -= len(raw); *room < 0 {
+			return nil, formula.ErrTooLarge
+		}
+		return raw, err
 	}
 	members, items := map[string]json.RawMessage{}, make([]json.RawMessage, len(v.Items))
 	for _, name := range slices.Sorted(maps.Keys(v.Members)) {
-		if members[name], err = v.Members[name].JSON(env); err != nil {
+		if members[name], err = v.Members[name].json(env, room); err != nil {
 			return nil, err
 		}
 	}
 	for i, item := range v.Items {
-		if items[i], err = item.JSON(env); err != nil {
+		if items[i], err = item.json(env, room); err != nil {
 			return nil, err
 		}
 	}

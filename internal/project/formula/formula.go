@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -22,7 +23,12 @@ const (
 	maxSource, maxNodes = 4 << 10, 500
 	// MaxBytes bounds a value as text, and a template that is filled in.
 	MaxBytes = 4 << 20
+	// MaxJSON bounds a value as JSON.
+	MaxJSON = 64 << 20
 )
+
+// ErrTooLarge refuses a value that is past MaxJSON.
+var ErrTooLarge = errors.New("it is larger than 64 MiB as JSON: pass a file's name in its place")
 
 // Env holds the values that expressions name.
 type Env = map[string]any
@@ -127,7 +133,7 @@ func (e *Expr) JSON(env Env) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	raw, err := Encode(value)
+	raw, err := encodeBounded(value)
 	if err != nil {
 		return nil, explain(e.Source, err)
 	}
@@ -142,7 +148,7 @@ func (e *Expr) Text(env Env) (string, error) {
 	} else if value == nil {
 		return "", fmt.Errorf("`%.200s` has no value: where that may be, add `?? \"\"`", e.Source)
 	}
-	raw, err := Encode(value)
+	raw, err := encodeBounded(value)
 	if err != nil {
 		return "", explain(e.Source, err)
 	}
@@ -158,8 +164,16 @@ func Encode(value any) (json.RawMessage, error) {
 	return bytes.TrimSpace(b.Bytes()), err
 }
 
+// encodeBounded is Encode for an expression's value, which may hold one large text many times.
+func encodeBounded(value any) (json.RawMessage, error) {
+	if jsonBytes(reflect.ValueOf(value)) > MaxJSON {
+		return nil, ErrTooLarge
+	}
+	return Encode(value)
+}
+
 func show(value any) []byte {
-	raw, _ := Encode(value) // It is only for a message.
+	raw, _ := encodeBounded(value) // It is only for a message.
 	return raw
 }
 

@@ -51,6 +51,33 @@ func (m *meter) weigh(v reflect.Value) (err error) {
 	return err
 }
 
+// jsonBytes is about the size of a value as JSON, where a text may take six times its own. It stops
+// counting past MaxJSON.
+func jsonBytes(v reflect.Value) int {
+	size := 2
+	switch v.Kind() {
+	case reflect.Interface:
+		return jsonBytes(v.Elem())
+	case reflect.String:
+		for _, b := range []byte(v.String()) {
+			if size++; b == '\n' || b == '\r' || b == '\t' || b == '"' || b == '\\' {
+				size++
+			} else if b < ' ' {
+				size += len(`u0000`)
+			}
+		}
+	case reflect.Slice:
+		for i := 0; i < v.Len() && size <= MaxJSON; i++ {
+			size += jsonBytes(v.Index(i))
+		}
+	case reflect.Map:
+		for members := v.MapRange(); size <= MaxJSON && members.Next(); {
+			size += jsonBytes(members.Key()) + jsonBytes(members.Value())
+		}
+	}
+	return size
+}
+
 // metering returns the options that pass whatever an expression builds through its meter.
 func metering() []expr.Option {
 	return []expr.Option{
