@@ -40,7 +40,7 @@ func Init(dir string) (written []string, err error) {
 	if agents, _ := os.ReadDir(filepath.Join(dir, ".flint", "agents")); !slices.ContainsFunc(agents, func(e fs.DirEntry) bool { return e.Name()[0] != '.' }) {
 		add(".flint/agents/summarize.md", "start/summarize.md")
 	}
-	rules, err := os.ReadFile(filepath.Join(dir, ".gitignore"))
+	rules, err := readToEdit(filepath.Join(dir, ".gitignore"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, problem.New(problem.Invalid, "cannot start a project in %s: %w", dir, err)
 	}
@@ -48,6 +48,16 @@ func Init(dir string) (written []string, err error) {
 		changes = append(changes, change{".gitignore", more})
 	}
 	return apply(dir, changes)
+}
+
+// maxEdited bounds a file of the user's that is added to.
+const maxEdited = ignore.MaxFileBytes
+
+func readToEdit(name string) ([]byte, error) {
+	if info, err := os.Stat(name); err == nil && info.Size() > maxEdited {
+		return nil, problem.New(problem.Invalid, "%s is larger than %d MiB", name, maxEdited>>20)
+	}
+	return os.ReadFile(name)
 }
 
 // ignoring adds the rules that keep keys and builds out of git, as far as they are missing.
@@ -86,7 +96,7 @@ func endingsOf(model, text []byte) []byte {
 // readSettings returns the settings file that has the last word, or the usual name and fs.ErrNotExist.
 func readSettings(dir string) (name string, text []byte, err error) {
 	for _, name = range slices.Backward(project.SettingsFiles()) {
-		if text, err = os.ReadFile(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+		if text, err = readToEdit(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
