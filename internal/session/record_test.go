@@ -97,7 +97,7 @@ func TestARewrittenChainFailsAtTheSignature(t *testing.T) {
 		line.Hash = head.Hash
 		raw, err := json.Marshal(line)
 		check(t, err)
-		forged = append(forged, string(raw))
+		forged = append(forged, string(raw)+"\n")
 	}
 	if _, err := readLines(forged); err == nil || !regexp.MustCompile(`signature on event \d+ does not match.* from \d\d on`).MatchString(err.Error()) {
 		t.Fatalf("the second turn was rewritten, which gives: %v", err)
