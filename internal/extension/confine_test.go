@@ -204,6 +204,17 @@ func TestLimits(t *testing.T) {
 	r.fails("did not start within 1 s")(r.describe(r.ctx, rec, script))
 }
 
+func TestAMessageOfTooManyValuesEndsTheProcess(t *testing.T) {
+	r := newRig(t)
+	r.probe("", GrantChange{})
+	rec, script := must(r.record(r.ctx, "probe")), filepath.Join(t.TempDir(), "script")
+	if err := os.WriteFile(script, []byte("#!/bin/sh\nprintf '[' >&4\nexec yes 0, >&4\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	rec.ProgramDigest = must(copyProgram(script, script+"2", false))
+	r.fails("JSON values")(r.describe(r.ctx, rec, script))
+}
+
 func TestACrashIsFollowedByARestartWithBackoff(t *testing.T) {
 	r := newRig(t)
 	r.probe("", GrantChange{})
