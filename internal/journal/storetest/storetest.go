@@ -98,7 +98,10 @@ func newFolder(t T) folder {
 	must(t, err)
 	must(t, ownFolder(dir))
 	f := folder{dir: dir}
-	f.remover = startGuard(t, f.command("/bin/sh", "-c", `read _; for _ in 1 2 3 4 5 6 7 8 9 10; do [ -e running ] && sleep 1; done; rm -rf "$0"`, dir))
+	remove := f.command("/bin/sh", "-c", `read _; for _ in 1 2 3 4 5 6 7 8 9 10; do [ -e running ] && sleep 1; done; rm -rf "$0"`, dir)
+	// A server may write as this user.
+	remove.SysProcAttr = apartAsSelf()
+	f.remover = startGuard(t, remove)
 	return f
 }
 
