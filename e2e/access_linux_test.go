@@ -47,7 +47,7 @@ func newDoorway(t *testing.T, env ...string) *doorway {
 }
 
 func (d *doorway) start() {
-	d.cmd = exec.Command("flint", "serve", "--addr", "127.0.0.1:0", "--ssh", "127.0.0.1:0")
+	d.cmd = exec.Command("nohup", "flint", "serve", "--addr", "127.0.0.1:0", "--ssh", "127.0.0.1:0")
 	d.cmd.Dir, d.cmd.Env = d.dir, d.env
 	stderr, err := d.cmd.StderrPipe()
 	d.must(errors.Join(err, d.cmd.Start()))

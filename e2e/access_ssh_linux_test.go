@@ -76,7 +76,8 @@ func TestSSHRunsCommandsThroughTheAPI(t *testing.T) {
 	d.run(0, "^HI", d.ssh(virtual, "echo hi | tr a-z A-Z")...)
 	d.run(255, "no SFTP", "scp", "-F", "config", "config", virtual+"@flint:")
 
-	// A command is hung up when its client goes, and is told of the end of its sandbox.
+	// A command is hung up when its client goes, though the server runs under nohup, and is told of the end of its sandbox.
+	d.run(0, `^SigIgn:\s0+\n`, d.ssh(d.id, "grep SigIgn /proc/self/status")...)
 	client, output := d.background(d.ssh(d.id, "mkfifo gone; trap 'trap : HUP; echo hung up > gone' HUP; sleep 600 & echo ready; wait")...)
 	d.hear(output, "ready")
 	kill(client)

@@ -33,6 +33,12 @@ type child struct {
 
 func adoptChildren(mark string) (*children, error) {
 	c := &children{mark: mark, waiting: map[int]*child{}}
+	// What Flint was started to ignore, as by nohup, its commands would ignore for good. A caught signal is not inherited.
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	// A thread that waited in the kernel would keep the runtime's monitor polling while a command runs.
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGCHLD)
