@@ -8,7 +8,8 @@
 // It needs Linux, git, jq, Node 22 or later with npm, and /usr/bin/python3 with venv. The rows
 // create, exec, idle and floors need root, runc and runsc. It installs the peers into the user's
 // cache folder, and all traffic after that stays on loopback. Flint runs with its defaults. The rows
-// growth and cluster run only when they are named, and cluster needs PostgreSQL and SeaweedFS.
+// growth and cluster run only when they are named: growth/README.md says what the first needs, and
+// cluster needs PostgreSQL and SeaweedFS.
 package main
 
 import (
