@@ -20,6 +20,7 @@ import (
 	"flint.example/flint/internal/blob"
 	"flint.example/flint/internal/journal"
 	"flint.example/flint/internal/sandbox/layer"
+	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/snapshot"
 )
 
@@ -151,6 +152,9 @@ func (a archive) begin(m *Manifest, database string) error {
 	manifest, err := json.Marshal(m)
 	if err != nil {
 		return err
+	}
+	if len(manifest) > maxManifest || schema.Wider(manifest) {
+		return errLargeManifest
 	}
 	file, err := os.Open(database)
 	if err != nil {

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,14 +22,19 @@ import (
 	"flint.example/flint/internal/journal"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/sandbox/layer"
+	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/snapshot"
 )
 
 const (
 	// unpacking is where in the data folder a restore works, and restoreLock keeps a second one out.
 	unpacking, restoreLock = "restore.partial", "restore.lock"
-	maxManifest            = 256 << 20
+	maxManifest            = 64 << 20
+	// maxName bounds a blob's name, and maxPadding what follows the last member.
+	maxName, maxPadding = 255, 1 << 20
 )
+
+var errLargeManifest = problem.New(problem.TooLarge, "a backup's list of folders has at most %d MiB and %d JSON values", maxManifest>>20, schema.MaxValues)
 
 // IsKeyFile reports the name of one of the data folder's secret files.
 func IsKeyFile(name string) bool {
@@ -103,11 +109,13 @@ func unpack(ctx context.Context, from io.Reader, stage string, accept func(*Mani
 		h, err := members.Next()
 		if err == nil && h.Name != name {
 			err = fmt.Errorf("it lacks %s", name)
+		} else if err == nil && name == manifestName && h.Size > maxManifest {
+			err = errLargeManifest
 		}
 		return err
 	}
 	if err = expect(manifestName); err == nil {
-		err = json.NewDecoder(io.LimitReader(members, maxManifest)).Decode(m)
+		err = json.NewDecoder(schema.Narrow(io.NopCloser(members))).Decode(m)
 	}
 	if err == nil && m.Format != format {
 		return nil, problem.New(problem.Invalid, "the backup has format %d, and this Flint reads %d: upgrade Flint", m.Format, format)
@@ -136,12 +144,14 @@ func unpack(ctx context.Context, from io.Reader, stage string, accept func(*Mani
 		h, err := members.Next()
 		if errors.Is(err, io.EOF) {
 			// The checksum of the whole comes at the very end.
-			_, err = io.Copy(io.Discard, source{expanded})
-			return m, err
+			if _, err = io.CopyN(io.Discard, source{expanded}, maxPadding); err == io.EOF { //nolint:errorlint // Only the bare one is a clean end.
+				return m, nil
+			}
+			return nil, cmp.Or(err, damaged(errors.New("much more follows its last member")))
 		} else if err != nil {
 			return nil, damaged(err)
 		}
-		if name = h.Name; !fs.ValidPath(name) || path.Dir(path.Dir(name)) != blobDir || h.Typeflag != tar.TypeReg {
+		if name = h.Name; len(name) > maxName || !fs.ValidPath(name) || path.Dir(path.Dir(name)) != blobDir || h.Typeflag != tar.TypeReg {
 			return nil, damaged(fmt.Errorf("%.80q is not a blob", name))
 		}
 		if err := ctx.Err(); err != nil {
