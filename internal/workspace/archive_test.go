@@ -198,6 +198,17 @@ func TestADamagedArchiveLeavesNothing(t *testing.T) {
 	equal(t, f.files(f.in("w")), "start.txt=start\n")
 }
 
+func TestAnOversizedArchiveIsRefused(t *testing.T) {
+	f := open(t)
+	wide := member{"workspace.json", `{"version":1,"harness":[` + strings.Repeat("{},", 500_000) + `{}]}`}
+	refused(t, f.take("w", pack(t, tarOf(t, []member{wide}))), problem.TooLarge, "JSON values")
+	padded := append(tarOf(t, []member{{"workspace.json", `{"version":1}`}}), make([]byte, 2<<20)...)
+	refused(t, f.take("w", pack(t, padded)), problem.Invalid, "much more follows")
+	// Each message is stored under its actor's name.
+	mail := member{"actors/1", `{"name":"durable:` + strings.Repeat("n", 2000) + `","mail":[` + strings.Repeat("{},", 130_000) + `{}]}`}
+	refused(t, f.take("w", pack(t, tarOf(t, []member{{"workspace.json", `{"version":1,"actors":1}`}, mail}))), problem.TooLarge, "256 MiB")
+}
+
 func TestAnImportReplacesNothing(t *testing.T) {
 	f, archive := open(t), busy(t, "true")
 	kept := f.save("default/template:t", "a", "kept")

@@ -14,6 +14,7 @@ import (
 	"flint.example/flint/internal/auth"
 	"flint.example/flint/internal/journal"
 	"flint.example/flint/internal/problem"
+	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/snapshot"
 )
 
@@ -76,6 +77,7 @@ func (s *Store) Export(ctx context.Context, w io.Writer) error {
 	portables = slices.DeleteFunc(portables, func(p journal.Portable) bool { return !travels(p) })
 	m.Actors = len(portables)
 	actors, roots := make([]archivedActor, len(portables)), []snapshot.Root{m.Workspace.Files, m.Workspace.Documents}
+	var rows held
 	for i, p := range portables {
 		// Read after the head, the pins include all that the events up to it name.
 		pins, err := s.snapshots.Pins(ctx, m.Workspace.Name+"/"+p.Name)
@@ -86,6 +88,9 @@ func (s *Store) Export(ctx context.Context, w io.Writer) error {
 			if p.Mail, err = s.journal.Inbox(ctx, m.Workspace.Name+"/"+p.Name); err != nil {
 				return err
 			}
+		}
+		if err := rows.add(p); err != nil {
+			return err
 		}
 		actors[i], roots = archivedActor{p, pins}, append(roots, pins...)
 	}
@@ -186,6 +191,9 @@ func (w *archiveWriter) addJSON(name string, value any, more []byte) error {
 	line, err := json.Marshal(value)
 	if err != nil {
 		return err
+	}
+	if schema.Wider(line) {
+		return errWide(name)
 	}
 	return w.add(name, slices.Concat(line, []byte("\n"), more))
 }

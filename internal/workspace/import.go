@@ -17,6 +17,7 @@ import (
 	"flint.example/flint/internal/journal"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/sandbox/files"
+	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/snapshot"
 )
 
@@ -26,7 +27,29 @@ const (
 	maxMemberBytes   = 128 << 20
 	maxArchiveActors = 200_000
 	maxWindowBytes   = 32 << 20
+	maxPaddingBytes  = 1 << 20
+	// maxHeldBytes bounds the rows of actors that wait in memory for an import's last commit. Each
+	// counts as its texts and rowOverhead.
+	maxHeldBytes, rowOverhead = 256 << 20, 256
 )
+
+// held counts against maxHeldBytes.
+type held int
+
+func (h *held) add(p journal.Portable) error {
+	*h += held(rowOverhead + len(p.Name) + len(p.Owner) + len(p.Summary))
+	for _, m := range p.Mail {
+		*h += held(rowOverhead + len(p.Name) + len(m.Name) + len(m.Principal) + len(m.Type) + len(m.Body))
+	}
+	if *h > maxHeldBytes {
+		return problem.New(problem.TooLarge, "an archive may have up to %d MiB of sessions' summaries, alarms and waiting messages", maxHeldBytes>>20)
+	}
+	return nil
+}
+
+func errWide(member string) error {
+	return problem.New(problem.TooLarge, "%.80q of the archive has more than %d JSON values", member, schema.MaxValues)
+}
 
 // Import makes a workspace of an archive, all or nothing. What n leaves empty is as in the archive.
 // The name must be free.
@@ -76,6 +99,7 @@ type importer struct {
 	stream *io.LimitedReader
 	tar    *tar.Reader
 	intake *snapshot.Intake
+	held   held
 	// name and content are those of the member that has been read last. At the end, name is empty.
 	name    string
 	content []byte
@@ -92,7 +116,11 @@ func (im *importer) next() error {
 	case errors.Is(err, io.EOF):
 		// The frame's checksum comes last.
 		im.name = ""
-		_, err = io.Copy(io.Discard, im.stream)
+		if _, err = io.CopyN(io.Discard, im.stream, maxPaddingBytes); err == nil {
+			err = errors.New("much more follows its last member")
+		} else if errors.Is(err, io.EOF) {
+			err = nil
+		}
 	case err != nil:
 	case h.Size > maxMemberBytes || h.Typeflag != tar.TypeReg || h.Name == "":
 		err = errors.New("a member is too large, or is no file")
@@ -112,6 +140,9 @@ func (im *importer) next() error {
 // decode parses the member's first line, and returns what follows that.
 func (im *importer) decode(into any) (rest []byte, err error) {
 	line, rest, _ := bytes.Cut(im.content, []byte("\n"))
+	if schema.Wider(line) {
+		return nil, errWide(im.name)
+	}
 	if err := json.Unmarshal(line, into); err != nil {
 		return nil, unreadable(err)
 	}
@@ -233,6 +264,9 @@ func (im *importer) takeActor(ctx context.Context, arrival *journal.Arrival) err
 	}
 	if !travels(a.Portable) || len(a.Mail) > 0 && !isNamed(a.Portable) {
 		return unreadable(errors.New("it holds something that is no session"))
+	}
+	if err := im.held.add(a.Portable); err != nil {
+		return err
 	}
 	if err := arrival.Begin(a.Portable); err != nil {
 		return err
