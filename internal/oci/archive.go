@@ -120,10 +120,10 @@ func (a *archive) read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.documents++; m.Size() > maxDocument || a.documents > maxDocuments {
-		return nil, problem.New(problem.TooLarge, "the image's archive has more than %d manifests, or one over %d MiB", maxDocuments, maxDocument>>20)
+	if a.documents++; a.documents > maxDocuments {
+		return nil, problem.New(problem.TooLarge, "the image's archive has more than %d manifests", maxDocuments)
 	}
-	return io.ReadAll(m)
+	return readDocument(m)
 }
 
 func (a *archive) decode(name string, into any) error {

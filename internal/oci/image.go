@@ -18,13 +18,16 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"flint.example/flint/internal/problem"
+	"flint.example/flint/internal/schema"
 )
 
 const (
 	// maxLayers is twice what Docker allows.
 	maxLayers = 256
-	// maxDocument bounds a manifest, an index or a configuration.
-	maxDocument = 8 << 20
+	// maxDocument and maxValues bound a manifest, an index or a configuration.
+	maxDocument, maxValues = 8 << 20, 100_000
+	// maxPlain bounds the layers together once they are decompressed, with the headers of their members.
+	maxPlain = MaxArchive + 4<<30
 	// maxWindow bounds the memory that a Zstandard stream can claim.
 	maxWindow = 128 << 20
 	readAhead = 256 << 10
@@ -51,6 +54,16 @@ type blob struct {
 
 func platform() v1.Platform { return v1.Platform{OS: "linux", Architecture: runtime.GOARCH} }
 
+// readDocument reads what is to be decoded whole.
+func readDocument(r io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxDocument+1))
+	if len(text) > maxDocument || schema.Values(text) > maxValues {
+		return nil, problem.New(problem.TooLarge, "an image's manifest or configuration, or a registry's answer, has more than %d MiB or %d JSON values",
+			maxDocument>>20, maxValues)
+	}
+	return text, err
+}
+
 func newImage(config []byte, blobs []blob) (*Image, error) {
 	file, err := v1.ParseConfigFile(bytes.NewReader(config))
 	switch {
@@ -66,6 +79,9 @@ func newImage(config []byte, blobs []blob) (*Image, error) {
 	c := file.Config
 	im := &Image{ID: fmt.Sprintf("sha256:%x", sha256.Sum256(config)), Env: c.Env, Dir: c.WorkingDir, User: c.User, blobs: blobs, diffIDs: file.RootFS.DiffIDs}
 	for _, b := range blobs {
+		if b.size < 0 || b.size > MaxArchive-im.Size {
+			return nil, problem.New(problem.TooLarge, "the image's layers are larger than %d GiB, or do not say their size", MaxArchive>>30)
+		}
 		im.Size += b.size
 	}
 	return im, nil
@@ -75,7 +91,7 @@ func newImage(config []byte, blobs []blob) (*Image, error) {
 // names fails in place of its end. Read is told how much of Size has been read.
 func (im *Image) Layers(read func(int64)) iter.Seq2[io.Reader, error] {
 	return func(yield func(io.Reader, error) bool) {
-		counted := &counter{tell: read}
+		counted, room := &counter{tell: read}, int64(maxPlain)
 		for i, b := range im.blobs {
 			stored, err := b.open()
 			if err != nil {
@@ -84,7 +100,7 @@ func (im *Image) Layers(read func(int64)) iter.Seq2[io.Reader, error] {
 			}
 			counted.Reader = stored
 			plain, err := decompress(counted)
-			more := yield(&checked{plain, sha256.New(), im.diffIDs[i]}, err)
+			more := yield(&checked{plain, sha256.New(), im.diffIDs[i], &room}, err)
 			if err == nil {
 				plain.Close()
 			}
@@ -132,12 +148,17 @@ type checked struct {
 	plain io.Reader
 	sum   hash.Hash
 	want  v1.Hash
+	// room is shared by an image's layers.
+	room *int64
 }
 
 func (c *checked) Read(p []byte) (int, error) {
 	n, err := c.plain.Read(p)
 	c.sum.Write(p[:n])
+	*c.room -= int64(n)
 	switch ended := errors.Is(err, io.EOF); {
+	case *c.room < 0:
+		return 0, problem.New(problem.TooLarge, "the image's layers decompress to more than %d GiB", maxPlain>>30)
 	case ended && hex.EncodeToString(c.sum.Sum(nil)) != c.want.Hex:
 		return n, problem.New(problem.Invalid, "the layer %.19s does not match its digest", c.want.String())
 	case err != nil && !ended:

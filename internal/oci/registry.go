@@ -1,10 +1,12 @@
 package oci
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -36,6 +38,27 @@ func ParseReference(text string) (Reference, error) {
 // Registry returns the registry's host, with its port if it has one.
 func (r Reference) Registry() string { return r.ref.Context().RegistryStr() }
 
+// bounded reads each answer as a document, until the layers' turn has come. The library would take
+// a manifest of 100 MiB, and drain its first answer for ever.
+type bounded struct {
+	http.RoundTripper
+	layers atomic.Bool
+}
+
+func (b *bounded) RoundTrip(r *http.Request) (*http.Response, error) {
+	answer, err := b.RoundTripper.RoundTrip(r)
+	if err != nil || b.layers.Load() {
+		return answer, err
+	}
+	defer answer.Body.Close()
+	text, err := readDocument(answer.Body)
+	if err != nil {
+		return nil, err
+	}
+	answer.Body = io.NopCloser(bytes.NewReader(text))
+	return answer, nil
+}
+
 // Pull fetches an image's manifest and configuration. Every request goes through via, and those for
 // the layers last as long as ctx.
 func Pull(ctx context.Context, r Reference, login Login, via http.RoundTripper) (*Image, error) {
@@ -43,7 +66,9 @@ func Pull(ctx context.Context, r Reference, login Login, via http.RoundTripper) 
 	if login != (Login{}) {
 		auth = &authn.Basic{Username: login.Username, Password: login.Password}
 	}
-	found, err := remote.Image(r.ref, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(via),
+	answers := &bounded{RoundTripper: via}
+	defer answers.layers.Store(true)
+	found, err := remote.Image(r.ref, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(answers),
 		remote.WithPlatform(platform()), remote.WithUserAgent("flint"))
 	if err != nil {
 		return nil, r.explain(err)
