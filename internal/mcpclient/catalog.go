@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 const (
 	// maxListed bounds a server's tools, resources or prompts, and maxListedBytes its tools' size.
 	maxListed, maxListedBytes = 10_000, 64 << 20
+	maxEmptyPages             = 100
 	maxToolName               = 256
 	maxDescription            = 8000
 	maxInstructions           = 2000
@@ -80,7 +80,9 @@ func (c *connection) tools(ctx context.Context) (*catalog, error) {
 	}
 	// A server that declares nothing may have tools all the same.
 	if offers.Tools != nil || len(byName) == 0 {
-		listed, err := collect(c.session.Tools(ctx, nil))
+		listed, err := collect(func(cursor string) (*mcp.ListToolsResult, error) {
+			return c.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
+		}, func(page *mcp.ListToolsResult) ([]*mcp.Tool, string) { return page.Tools, page.NextCursor })
 		if err != nil {
 			return nil, err
 		}
@@ -110,19 +112,29 @@ func (l *link) maskJSON(value any) json.RawMessage {
 	return nil
 }
 
-func collect[T any](items iter.Seq2[T, error]) ([]T, error) {
-	all, size, values := []T{}, 0, 0
-	for item, err := range items {
+// collect joins the pages of a list. Each counts as a whole, since the SDK may keep it.
+func collect[Page, T any](get func(cursor string) (Page, error), split func(Page) (items []T, next string)) ([]T, error) {
+	all, size, values, empty := []T{}, 0, 0, 0
+	for cursor := ""; ; {
+		page, err := get(cursor)
 		if err != nil {
 			return nil, err
 		}
-		raw, _ := json.Marshal(item) // It has been parsed from JSON.
-		if size, values = size+len(raw), values+schema.Values(raw); len(all) == maxListed || size > maxListedBytes || values > schema.MaxValues {
-			return nil, problem.New(problem.TooLarge, "its list has more than %d entries, %d MiB or %d JSON values", maxListed, maxListedBytes>>20, schema.MaxValues)
+		raw, _ := json.Marshal(page) // It has been parsed from JSON.
+		items, next := split(page)
+		if len(items) == 0 {
+			empty++
 		}
-		all = append(all, item)
+		all, size, values, cursor = append(all, items...), size+len(raw), values+schema.Values(raw), next
+		switch {
+		case len(all) > maxListed || size > maxListedBytes || values > schema.MaxValues:
+			return nil, problem.New(problem.TooLarge, "its list has more than %d entries, %d MiB or %d JSON values", maxListed, maxListedBytes>>20, schema.MaxValues)
+		case empty > maxEmptyPages:
+			return nil, problem.New(problem.TooLarge, "its list has more than %d empty pages", maxEmptyPages)
+		case next == "":
+			return all, nil
+		}
 	}
-	return all, nil
 }
 
 // standIns returns the tools by which a server's resources and prompts come under the same policy
@@ -150,11 +162,17 @@ func standIns(offers *mcp.ServerCapabilities) (tools []Tool) {
 }
 
 func listResources(ctx context.Context, s *mcp.ClientSession, _ mcp.Meta, _ json.RawMessage) (*mcp.CallToolResult, error) {
-	resources, err := collect(s.Resources(ctx, nil))
+	resources, err := collect(func(cursor string) (*mcp.ListResourcesResult, error) {
+		return s.ListResources(ctx, &mcp.ListResourcesParams{Cursor: cursor})
+	}, func(page *mcp.ListResourcesResult) ([]*mcp.Resource, string) { return page.Resources, page.NextCursor })
 	if err != nil {
 		return nil, err
 	}
-	templates, err := collect(s.ResourceTemplates(ctx, nil))
+	templates, err := collect(func(cursor string) (*mcp.ListResourceTemplatesResult, error) {
+		return s.ListResourceTemplates(ctx, &mcp.ListResourceTemplatesParams{Cursor: cursor})
+	}, func(page *mcp.ListResourceTemplatesResult) ([]*mcp.ResourceTemplate, string) {
+		return page.ResourceTemplates, page.NextCursor
+	})
 	if isRefusal(err) { // Templates are optional.
 		templates, err = []*mcp.ResourceTemplate{}, nil
 	}
@@ -178,7 +196,9 @@ func readResource(ctx context.Context, s *mcp.ClientSession, meta mcp.Meta, argu
 }
 
 func listPrompts(ctx context.Context, s *mcp.ClientSession, _ mcp.Meta, _ json.RawMessage) (*mcp.CallToolResult, error) {
-	prompts, err := collect(s.Prompts(ctx, nil))
+	prompts, err := collect(func(cursor string) (*mcp.ListPromptsResult, error) {
+		return s.ListPrompts(ctx, &mcp.ListPromptsParams{Cursor: cursor})
+	}, func(page *mcp.ListPromptsResult) ([]*mcp.Prompt, string) { return page.Prompts, page.NextCursor })
 	return &mcp.CallToolResult{StructuredContent: map[string]any{"prompts": prompts}}, err
 }
 

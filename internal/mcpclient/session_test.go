@@ -174,6 +174,20 @@ func TestAListOfTooManyValues(t *testing.T) {
 	contains(t, open(t, servers{"wide": overHTTP(t, wide)}).call("wide", "a"), "its list has more than", "JSON values")
 }
 
+func TestAListOfEndlessEmptyPages(t *testing.T) {
+	t.Parallel()
+	endless := fixture()
+	endless.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, r mcp.Request) (mcp.Result, error) {
+			if list, ok := r.(*mcp.ListToolsRequest); ok {
+				return &mcp.ListToolsResult{Tools: []*mcp.Tool{}, NextCursor: list.Params.Cursor + "x"}, nil
+			}
+			return next(ctx, method, r)
+		}
+	})
+	contains(t, open(t, servers{"endless": overHTTP(t, endless)}).call("endless", "echo"), "more than 100 empty pages")
+}
+
 func TestProgressAndCancellation(t *testing.T) {
 	for _, s := range []mcpclient.Server{stdio(t), overHTTP(t, fixture())} {
 		w := open(t, servers{"fix": s})
