@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"iter"
@@ -42,8 +43,8 @@ type flattener struct {
 	owners map[uint64]mark
 	// last is the id of the last member, and lower that of the last one of the layers below.
 	last, lower uint64
-	// cleared has the names that this layer has deleted.
-	cleared map[string]bool
+	// cleared has the digests of the paths that this layer has deleted.
+	cleared map[[sha256.Size]byte]bool
 	// relinked has this layer's hard links, whose ids may be those of files in lower ones.
 	relinked map[namedMember]bool
 }
@@ -77,7 +78,7 @@ func (f *flattener) run(layers iter.Seq2[io.Reader, error], dir string) (tree.Re
 }
 
 func (f *flattener) apply(layer io.Reader) error {
-	f.archive, f.lower, f.cleared, f.relinked = tar.NewReader(layer), f.last, map[string]bool{}, map[namedMember]bool{}
+	f.archive, f.lower, f.cleared, f.relinked = tar.NewReader(layer), f.last, map[[sha256.Size]byte]bool{}, map[namedMember]bool{}
 	for {
 		h, err := f.archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -114,12 +115,16 @@ func (f *flattener) take(h *tar.Header) error {
 	case h.Typeflag == tar.TypeChar || h.Typeflag == tar.TypeBlock || h.Typeflag == tar.TypeFifo:
 		isWhiteout = true
 	}
-	if parent != nil && (isWhiteout || h.Typeflag != tar.TypeDir && parent.children[name].isDir()) && !f.cleared[at+"/"+name] {
-		if f.cleared[at+"/"+name] = true; name == opaqueName {
+	if parent != nil && (isWhiteout || h.Typeflag != tar.TypeDir && parent.children[name].isDir()) {
+		digest := sha256.Sum256([]byte(at + "/" + name))
+		switch {
+		case f.cleared[digest]:
+		case name == opaqueName:
 			f.dropAllLower(parent)
-		} else {
+		default:
 			f.dropLower(parent, deleted)
 		}
+		f.cleared[digest] = true
 	}
 	if isWhiteout {
 		return f.meter.take(max(h.Size, 0), 0)
@@ -128,7 +133,7 @@ func (f *flattener) take(h *tar.Header) error {
 		f.owners[f.last] = mark{uid: uint64(h.Uid), gid: uint64(h.Gid)}
 	}
 	if h.Typeflag == tar.TypeLink {
-		f.relinked[namedMember{f.find(h.Linkname), name}] = true
+		f.relinked[namedMember{f.find(h.Linkname), strings.Clone(name)}] = true
 	}
 	return f.add(h, f.last)
 }

@@ -47,8 +47,13 @@ func (s *Store) Export(ctx context.Context, root Root, w io.Writer) error {
 	return archive.Close()
 }
 
-// maxPathLen bounds a member's path and a link's target.
-const maxPathLen = 4095
+const (
+	// maxPathLen bounds a member's path and a link's target.
+	maxPathLen = 4095
+	// maxNameBytes bounds an archive's names, without their directories, and its links' targets
+	// together. They stay in memory until its end.
+	maxNameBytes = 128 << 20
+)
 
 // Import snapshots an uncompressed tar archive, which need not be trusted. It refuses members
 // that lead out of the archive or through a link, and devices and FIFOs. Of two members with one
@@ -64,6 +69,16 @@ type importer struct {
 	archive *tar.Reader
 	meter   meter
 	top     member
+	// nameBytes counts against maxNameBytes.
+	nameBytes int
+}
+
+// keep counts a name or a target that stays in memory.
+func (im *importer) keep(text string) error {
+	if im.nameBytes += len(text); im.nameBytes > maxNameBytes {
+		return problem.New(problem.TooLarge, "%s is too large for a snapshot: its names and links' targets take more than %d MiB", im.meter.of, maxNameBytes>>20)
+	}
+	return nil
 }
 
 // member is a file of an archive. Its id is shared by its hard links.
@@ -114,7 +129,7 @@ func (im *importer) add(h *tar.Header, id uint64) error {
 	dir := &im.top
 	for _, elem := range elems[:len(elems)-1] {
 		if dir.children[elem] == nil {
-			if err := im.meter.take(0, 0); err != nil {
+			if err := cmp.Or(im.meter.take(0, 0), im.keep(elem)); err != nil {
 				return err
 			}
 			dir.children[strings.Clone(elem)] = &member{entry: tree.Entry{Mode: plainDir, ModTime: m.entry.ModTime}, children: map[string]*member{}}
@@ -131,7 +146,7 @@ func (im *importer) add(h *tar.Header, id uint64) error {
 		m.children = old.children
 	}
 	dir.children[name] = m
-	return nil
+	return cmp.Or(im.keep(name), im.keep(m.entry.Target))
 }
 
 // read stores the content of the member that h starts.

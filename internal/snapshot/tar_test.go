@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"io/fs"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -53,6 +54,16 @@ func TestImportAsPeopleWriteArchives(t *testing.T) {
 	if info, _ := host.Stat(dir + "/a/b/f"); info.Mode&fs.ModeSetuid != 0 {
 		t.Error("a restored file is set-user-ID")
 	}
+}
+
+func TestImportBoundsTheTextThatItKeeps(t *testing.T) {
+	// Each hard link has an entry of its own with the target.
+	headers := []tar.Header{{Typeflag: tar.TypeSymlink, Name: "link", Linkname: strings.Repeat("t", 4000)}}
+	for i := range 34_000 {
+		headers = append(headers, tar.Header{Typeflag: tar.TypeLink, Name: strconv.Itoa(i), Linkname: "link"})
+	}
+	_, err := open(t).Import(t.Context(), archiveOf(t, headers...), snapshot.Limits{})
+	wantProblem(t, err, problem.TooLarge, "targets take more than 128 MiB")
 }
 
 func TestImportRefusesHostileArchives(t *testing.T) {
