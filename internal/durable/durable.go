@@ -181,7 +181,7 @@ func (s *Service) Call(ctx context.Context, name string, r Request, key string) 
 	if err != nil {
 		return nil, problem.New(problem.Invalid, "the params do not fit the method %s: %w", r.Method, err)
 	}
-	return s.Do(ctx, name, Once(key, r, fn))
+	return s.DoSized(ctx, name, len(r.Params), Once(key, r, fn))
 }
 
 func (s *Service) methods(class *Class) []string {

@@ -227,3 +227,23 @@ func BenchmarkReload(b *testing.B) {
 		})
 	}
 }
+
+func TestLargeCallsThatWaitAreBoundedTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, release := start(t, t.TempDir(), false), make(chan struct{})
+		var calls sync.WaitGroup
+		for range 2 {
+			calls.Go(func() {
+				if _, err := n.DoSized(n.ctx, "a", 64<<20, func(context.Context, *durable.Object) (any, error) { return <-release, nil }); err != nil {
+					t.Error(err)
+				}
+			})
+			synctest.Wait()
+		}
+		large := `put {"key":"k","value":"` + strings.Repeat("v", 20<<10) + `"}`
+		n.expect("a", large, "busy: 64 MiB of calls wait")
+		close(release)
+		calls.Wait()
+		n.expect("a", large, "null")
+	})
+}

@@ -22,6 +22,8 @@ const (
 	// maxWaiting bounds the calls that wait for one actor. At most maxShared of them share a commit,
 	// and none joins a turn that has run for shareTime.
 	maxWaiting, maxShared, shareTime = 4096, 128, 5 * time.Millisecond
+	// maxWaitingBytes bounds the requests of those calls together.
+	maxWaitingBytes = 64 << 20
 	// A process that wants an actor which another holds tries every retryEvery, and asks for it at
 	// each askEvery-th try, for up to patience. The holder then leaves it alone for courtesy.
 	retryEvery, askEvery, patience, courtesy = 5 * time.Millisecond, 20, 30 * time.Second, 25 * time.Millisecond
@@ -30,6 +32,7 @@ const (
 type call struct {
 	ctx    context.Context
 	fn     Func
+	size   int
 	result json.RawMessage
 	err    error
 	// done is made for a call that waits.
@@ -39,11 +42,16 @@ type call struct {
 // Do runs fn as a call of an actor, whatever the principal's permissions. Calls that have waited
 // for the same actor run one after another, and share a commit.
 func (s *Service) Do(ctx context.Context, name string, fn Func) (json.RawMessage, error) {
+	return s.DoSized(ctx, name, 0, fn)
+}
+
+// DoSized is Do for a call that keeps a request of so many bytes in memory while it waits.
+func (s *Service) DoSized(ctx context.Context, name string, size int, fn Func) (json.RawMessage, error) {
 	at, err := s.admit(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	key, c := at.class.host.Key(ctx, at.id), &call{ctx: ctx, fn: fn}
+	key, c := at.class.host.Key(ctx, at.id), &call{ctx: ctx, fn: fn, size: size}
 	if callers, _ := ctx.Value(callersKey{}).([]string); slices.Contains(callers, key) {
 		return nil, problem.New(problem.Conflict, "actor %q cannot take a call from one of its own, which it would wait for", name)
 	}
@@ -52,6 +60,9 @@ func (s *Service) Do(ctx context.Context, name string, fn Func) (json.RawMessage
 	if len(waiting) >= maxWaiting {
 		s.mu.Unlock()
 		return nil, problem.New(problem.Busy, "%d calls wait for actor %q already", maxWaiting, name)
+	} else if overweight(waiting, size) {
+		s.mu.Unlock()
+		return nil, problem.New(problem.Busy, "%d MiB of calls wait for actor %q already", maxWaitingBytes>>20, name)
 	} else if busy {
 		c.done = make(chan struct{})
 		waiting = append(waiting, c)
@@ -75,6 +86,17 @@ func (s *Service) Do(ctx context.Context, name string, fn Func) (json.RawMessage
 		<-c.done
 	}
 	return c.result, c.err
+}
+
+// overweight reports that a line has no room for a request. Small ones are bounded by their number.
+func overweight(waiting []*call, size int) bool {
+	if size <= maxWaitingBytes/maxWaiting || len(waiting) == 0 {
+		return false
+	}
+	for _, c := range waiting {
+		size += c.size
+	}
+	return size > maxWaitingBytes
 }
 
 // next returns the first of the calls that wait, which are one user's, or else ends the line.

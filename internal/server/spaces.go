@@ -69,7 +69,7 @@ func (s *server) spaceRoutes() {
 		Idempotent
 		Body space.Publication
 	}) (*reply[space.Topic], error) {
-		return decoded[space.Topic](s.Sessions.Durable.Do(ctx, space.Name(in.Space), durable.Once(in.Key, in.Body,
+		return decoded[space.Topic](s.Sessions.Durable.DoSized(ctx, space.Name(in.Space), len(in.Body.Payload), durable.Once(in.Key, in.Body,
 			func(_ context.Context, o *durable.Object) (any, error) { return space.Publish(o, in.Body, nil) })))
 	})
 

@@ -44,7 +44,7 @@ func (m *Manager) Offer(ctx context.Context, slug string, n NewHandoff, key stri
 		}
 	}
 	defer files.Release()
-	return m.Durable.Do(ctx, space.Name(slug), durable.Once(key, n, func(_ context.Context, o *durable.Object) (any, error) {
+	return m.Durable.DoSized(ctx, space.Name(slug), len(n.State), durable.Once(key, n, func(_ context.Context, o *durable.Object) (any, error) {
 		return space.Offer(o, auth.From(ctx).User, n.State, files)
 	}))
 }
