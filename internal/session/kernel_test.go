@@ -121,6 +121,13 @@ func TestBatchKeepsWhatItsBudgetHasPaidFor(t *testing.T) {
 	contains(t, u.cell("llm_query_batched(['x' * 3000] * 100).count('y')"), "9\n", "91 of 100 queries have no answer", "budget")
 }
 
+func TestBatchKeepsTheAnswersThatFitInAResult(t *testing.T) {
+	// A NUL takes six bytes as JSON.
+	answer := strings.Repeat("\x00", 1<<20)
+	u := startRLM(t, config{Script: func(context.Context, *model.Request) turn { return turn{Text: answer} }}, session.Options{})
+	contains(t, u.cell("llm_query_batched(['x'] * 11).count(None)"), "1\n", "1 of 11 queries have no answer", "at most 64 MiB")
+}
+
 func TestAnswerOverFiftyMegabytesFromCode(t *testing.T) {
 	var largest atomic.Int64
 	u := startRLM(t, config{Script: func(ctx context.Context, req *model.Request) turn {

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 
 	"flint.example/flint/internal/actor"
 	"flint.example/flint/internal/gate"
+	"flint.example/flint/internal/kernel"
 	"flint.example/flint/internal/model"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/session/compact"
@@ -20,6 +22,9 @@ import (
 
 // maxQueries bounds the calls of one batch that run at once, and maxBatch all of them.
 const maxQueries, maxBatch = 16, 10_000
+
+// maxBatchBytes bounds a batch's answers as JSON, so that their list fits in a host call's result.
+const maxBatchBytes = int64(kernel.MaxCallBytes - maxBatch*len("[null],"))
 
 // checkChoice refuses a model that an agent has named and that neither the catalog nor the settings
 // describe: nothing says what it costs, and it is most likely made up.
@@ -106,16 +111,19 @@ func (c *toolRun) query(ctx context.Context, prompts []string, name string) ([]*
 	}
 	answers := make([]*string, len(prompts))
 	var calls errgroup.Group
-	var failed, inARow atomic.Int64
+	var failed, inARow, size atomic.Int64
 	calls.SetLimit(maxQueries)
 	for i, prompt := range prompts {
 		// Whatever has failed so many calls in a row would fail the rest too.
-		if inARow.Load() >= 2*maxQueries {
+		if inARow.Load() >= 2*maxQueries || size.Load() > maxBatchBytes {
 			failed.Add(1)
 			continue
 		}
 		calls.Go(func() error {
 			answer, err := ask(ctx, model.Request{Messages: []*model.Message{model.UserText(prompt)}})
+			if encoded, _ := json.Marshal(answer); err == nil && size.Add(int64(len(encoded))) > maxBatchBytes { // Any string has a JSON form.
+				err = problem.New(problem.TooLarge, "the answers of a batch have at most %d MiB: ask for the rest in another", kernel.MaxCallBytes>>20)
+			}
 			if err != nil {
 				failed.Add(1)
 				inARow.Add(1)
