@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"flint.example/flint/internal/model"
+	"flint.example/flint/internal/schema"
 )
 
 const (
@@ -23,6 +24,9 @@ func (c *Config) host(granted []model.Tool) func(context.Context, string, json.R
 	return func(ctx context.Context, name string, args json.RawMessage) ([]byte, error) {
 		if c.Host == nil || !slices.ContainsFunc(granted, func(t model.Tool) bool { return t.Name == name }) {
 			return nil, fmt.Errorf("%.80q is not granted", name)
+		}
+		if schema.Wider(args) {
+			return nil, fmt.Errorf("the arguments of %s have more than %d JSON values: pass them as text, or in a file", name, schema.MaxValues)
 		}
 		result, err := c.Host(ctx, name, args)
 		if err == nil && len(result) > MaxCallBytes {

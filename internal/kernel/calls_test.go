@@ -42,6 +42,7 @@ func TestHostFunctions(t *testing.T) {
 
 	s.want("big = 'ab\\n' * 3_000_000\necho(big)['z'] == big", "True")
 	says(t, s.try(fmt.Sprintf("echo('x' * %d)", kernel.MaxCallBytes)), "HostError", "the limit is")
+	says(t, s.try("echo([0] * 1_000_000)"), "HostError", "JSON values")
 
 	s.want("echo = 5", "")
 	s.want("echo", "5")
