@@ -78,6 +78,8 @@ type Intake struct {
 	writer *writer
 	files  map[tree.Ref]fileFacts
 	dirs   map[tree.Ref]dirFacts
+	// nameBytes counts the names in dirs against maxNameBytes.
+	nameBytes int
 }
 
 // fileFacts describes a chunk, whose depth is 0, or a list of them.
@@ -94,7 +96,7 @@ type dirFacts struct {
 
 // Intake begins one. Its objects last until Close, and after that only if they are pinned.
 func (s *Store) Intake(ctx context.Context) (*Intake, error) {
-	in := &Intake{s.newWriter(ctx, Root{}), map[tree.Ref]fileFacts{}, map[tree.Ref]dirFacts{{}: {}}}
+	in := &Intake{s.newWriter(ctx, Root{}), map[tree.Ref]fileFacts{}, map[tree.Ref]dirFacts{{}: {}}, 0}
 	return in, in.writer.takeLease()
 }
 
@@ -107,6 +109,9 @@ var errUntrue = errors.New("it names an object that has not come before it, or d
 func (in *Intake) Add(object []byte) error {
 	if len(in.files)+len(in.dirs) > maxIntakeObjects {
 		return problem.New(problem.TooLarge, "the snapshots have more than %d objects", maxIntakeObjects)
+	}
+	if in.nameBytes > maxNameBytes {
+		return problem.New(problem.TooLarge, "the names that start and end the snapshots' directories take more than %d MiB", maxNameBytes>>20)
 	}
 	if len(object) == 0 {
 		return problem.New(problem.Invalid, "a snapshot object is empty")
@@ -133,11 +138,18 @@ func (in *Intake) Add(object []byte) error {
 }
 
 func (in *Intake) page(body []byte) (dirFacts, error) {
+	// An entry takes twenty times its bytes once it is decoded, so those of a large page are counted first.
+	for c, n := (cursor{rest: body}), 0; len(body) > maxIntakeNames && c.more(); n++ {
+		if c.entry(); n == maxIntakeNames {
+			return dirFacts{}, errOversized
+		}
+	}
 	entries, err := decodePage(body)
 	if err != nil || len(entries) == 0 {
 		return dirFacts{}, err
 	}
 	facts := dirFacts{Totals: tree.Sum(entries), first: entries[0].Name, last: entries[len(entries)-1].Name}
+	in.nameBytes += len(facts.first) + len(facts.last)
 	for i := range entries {
 		e := &entries[i]
 		if len(e.Name) > maxPathLen || len(e.Target) > maxPathLen || !in.truthful(e) {
