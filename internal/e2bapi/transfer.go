@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
@@ -116,7 +117,35 @@ func upload(w http.ResponseWriter, r *http.Request, v *visit) error {
 	return err
 }
 
+// lookAhead reads up to lookBytes of a form, in steps of lookStep.
+const lookBytes, lookStep = 32 << 20, 64 << 10
+
+var errManyFiles = problem.New(problem.TooLarge, "an upload has at most %d files", maxEntries)
+
+// lookAhead refuses a form of very many small parts before any is written, which takes far longer than
+// reading them. It stops as soon as the parts are too large to be too many within lookBytes.
+func lookAhead(r *http.Request) error {
+	_, fields, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // The form's reader reports a bad one.
+	delimiter := []byte("--" + fields["boundary"] + "\r\n")
+	var ahead bytes.Buffer
+	for parts, more := 0, true; more && parts >= ahead.Len()/(lookBytes/maxEntries); {
+		from := max(ahead.Len()-len(delimiter)+1, 0)
+		_, err := io.CopyN(&ahead, uploaded{r.Body}, lookStep)
+		if more = err == nil; !more && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if parts += bytes.Count(ahead.Bytes()[from:], delimiter); parts > maxEntries {
+			return errManyFiles
+		}
+	}
+	r.Body = io.NopCloser(io.MultiReader(&ahead, r.Body))
+	return nil
+}
+
 func eachFile(r *http.Request, write func(name string, content io.Reader) error) error {
+	if err := lookAhead(r); err != nil {
+		return err
+	}
 	form, err := r.MultipartReader()
 	if err != nil {
 		return errUpload(err)
@@ -133,7 +162,7 @@ func eachFile(r *http.Request, write func(name string, content io.Reader) error)
 		case part.FormName() != "file":
 			continue
 		case count == maxEntries:
-			return problem.New(problem.TooLarge, "an upload has at most %d files", maxEntries)
+			return errManyFiles
 		}
 		// FileName would drop the folders, and FormName has parsed the header without an error.
 		_, fields, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
