@@ -31,7 +31,7 @@ const (
 // takes an absolute path as one from the image's root, and leaves out devices and FIFOs. It reads
 // each layer to its end, where a reader can report a wrong digest.
 func (s *Store) ImportImage(ctx context.Context, layers iter.Seq2[io.Reader, error], dir string, limits Limits) (*Pending, error) {
-	f := flattener{owners: map[uint64]mark{}}
+	var f flattener
 	f.writer, f.top.children = s.newWriter(ctx, Root{}), map[string]*member{}
 	f.meter.Limits, f.meter.of = limits.ofLayer(), "the image"
 	return f.writer.finish(f.run(layers, dir))
@@ -40,7 +40,6 @@ func (s *Store) ImportImage(ctx context.Context, layers iter.Seq2[io.Reader, err
 // flattener applies archives to one tree of members. Their ids rise from layer to layer.
 type flattener struct {
 	importer
-	owners map[uint64]mark
 	// last is the id of the last member, and lower that of the last one of the layers below.
 	last, lower uint64
 	// cleared has the digests of the paths that this layer has deleted.
@@ -129,10 +128,7 @@ func (f *flattener) take(h *tar.Header) error {
 	if isWhiteout {
 		return f.meter.take(max(h.Size, 0), 0)
 	}
-	if f.last++; h.Uid != 0 || h.Gid != 0 {
-		f.owners[f.last] = mark{uid: uint64(h.Uid), gid: uint64(h.Gid)}
-	}
-	if h.Typeflag == tar.TypeLink {
+	if f.last++; h.Typeflag == tar.TypeLink {
 		f.relinked[namedMember{f.find(h.Linkname), strings.Clone(name)}] = true
 	}
 	return f.add(h, f.last)
@@ -158,8 +154,7 @@ func (f *flattener) dropAllLower(dir *member) {
 func (f *flattener) markOwners(all *marks, dir *member, at string) error {
 	for _, name := range slices.Sorted(maps.Keys(dir.children)) {
 		child := dir.children[name]
-		m := f.owners[child.id]
-		m.path = path.Join(at, name)
+		m := mark{path: path.Join(at, name), uid: uint64(child.uid), gid: uint64(child.gid)}
 		if err := cmp.Or(all.add(m), f.markOwners(all, child, m.path)); err != nil {
 			return err
 		}

@@ -81,11 +81,17 @@ func (im *importer) keep(text string) error {
 	return nil
 }
 
-// member is a file of an archive. Its id is shared by its hard links.
+// member is a file of an archive, which its hard links share. It is smaller than an entry, as there
+// may be millions.
 type member struct {
-	entry    tree.Entry
-	id       uint64
-	children map[string]*member
+	id             uint64
+	mode           fs.FileMode
+	uid, gid       uint32
+	linked         bool
+	modTime, bytes int64
+	target         string
+	ref            tree.Ref
+	children       map[string]*member
 }
 
 func (im *importer) run() (tree.Ref, error) {
@@ -132,7 +138,7 @@ func (im *importer) add(h *tar.Header, id uint64) error {
 			if err := cmp.Or(im.meter.take(0, 0), im.keep(elem)); err != nil {
 				return err
 			}
-			dir.children[strings.Clone(elem)] = &member{entry: tree.Entry{Mode: plainDir, ModTime: m.entry.ModTime}, children: map[string]*member{}}
+			dir.children[strings.Clone(elem)] = &member{mode: plainDir, modTime: m.modTime, children: map[string]*member{}}
 		}
 		if dir = dir.children[elem]; dir.children == nil {
 			return refuse(h, "lies below a link or a file")
@@ -146,24 +152,25 @@ func (im *importer) add(h *tar.Header, id uint64) error {
 		m.children = old.children
 	}
 	dir.children[name] = m
-	return cmp.Or(im.keep(name), im.keep(m.entry.Target))
+	return cmp.Or(im.keep(name), im.keep(m.target))
 }
 
 // read stores the content of the member that h starts.
 func (im *importer) read(h *tar.Header, id uint64, depth int) (*member, error) {
-	m := &member{id: id, entry: tree.Entry{Mode: vfs.FromUnixBits(uint32(h.Mode)), ModTime: tree.Nanos(h.ModTime)}}
+	m := &member{id: id, mode: vfs.FromUnixBits(uint32(h.Mode)), uid: uint32(h.Uid), gid: uint32(h.Gid), modTime: tree.Nanos(h.ModTime)}
 	switch h.Typeflag {
 	case tar.TypeDir:
-		m.entry.Mode, m.children = m.entry.Mode|fs.ModeDir, map[string]*member{}
+		m.mode, m.children = m.mode|fs.ModeDir, map[string]*member{}
 	case tar.TypeSymlink:
 		if h.Linkname == "" || len(h.Linkname) > maxPathLen {
 			return nil, refuse(h, "is a link whose target is empty or too long")
 		}
-		m.entry.Mode, m.entry.Target = fs.ModeSymlink|fs.ModePerm, strings.Clone(h.Linkname)
+		m.mode, m.target = fs.ModeSymlink|fs.ModePerm, strings.Clone(h.Linkname)
 	case tar.TypeLink:
 		if m = im.find(h.Linkname); m == nil || m.children != nil {
 			return nil, refuse(h, "is a hard link to no earlier file")
 		}
+		m.linked = true
 	case tar.TypeReg, tar.TypeGNUSparse:
 		if err := im.meter.take(h.Size, depth); err != nil {
 			return nil, err
@@ -172,12 +179,12 @@ func (im *importer) read(h *tar.Header, id uint64, depth int) (*member, error) {
 		if errors.Is(err, io.ErrUnexpectedEOF) {
 			err = refuse(h, "is cut short")
 		}
-		m.entry.Ref, m.entry.Bytes = whole.ref, whole.size
+		m.ref, m.bytes = whole.ref, whole.size
 		return m, err
 	default:
 		return nil, refuse(h, "is not a file, a directory or a link")
 	}
-	return m, im.meter.take(m.entry.Bytes+int64(len(m.entry.Target)), depth)
+	return m, im.meter.take(m.bytes+int64(len(m.target)), depth)
 }
 
 func (im *importer) find(name string) *member {
@@ -194,15 +201,18 @@ func (im *importer) find(name string) *member {
 	return m
 }
 
+// listing empties the directory as it goes, so that the tree is not in memory twice.
 func (m *member) listing() *listing {
-	l := &listing{}
-	for _, name := range slices.Sorted(maps.Keys(m.children)) {
+	names := slices.AppendSeq(make([]string, 0, len(m.children)), maps.Keys(m.children))
+	slices.Sort(names)
+	l := &listing{entries: make([]tree.Entry, len(names)), notes: make([]note, len(names))}
+	for i, name := range names {
 		child := m.children[name]
-		e, n := child.entry, note{stamp: stamp{inode: child.id}, linked: child.children == nil}
-		if e.Name = name; child.children != nil {
-			n.dir = child.listing()
+		delete(m.children, name)
+		l.entries[i] = tree.Entry{Name: name, Mode: child.mode, ModTime: child.modTime, Target: child.target, Ref: child.ref, Totals: tree.Totals{Bytes: child.bytes}}
+		if l.notes[i] = (note{stamp: stamp{inode: child.id}, linked: child.linked}); child.children != nil {
+			l.notes[i].dir = child.listing()
 		}
-		l.entries, l.notes = append(l.entries, e), append(l.notes, n)
 	}
 	return l
 }

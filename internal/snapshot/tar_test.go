@@ -3,7 +3,9 @@ package snapshot_test
 import (
 	"archive/tar"
 	"bytes"
+	"io"
 	"io/fs"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -64,6 +66,27 @@ func TestImportBoundsTheTextThatItKeeps(t *testing.T) {
 	}
 	_, err := open(t).Import(t.Context(), archiveOf(t, headers...), snapshot.Limits{})
 	wantProblem(t, err, problem.TooLarge, "targets take more than 128 MiB")
+}
+
+func TestAnImageOfTheMostNamesFitsInMemory(t *testing.T) {
+	headers := make([]tar.Header, 40_000)
+	for i := range headers {
+		headers[i] = tar.Header{Name: strconv.Itoa(i), Uid: 1000}
+	}
+	live := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	f, archive := open(t), archiveOf(t, headers...)
+	f.commit(f.ImportImage(t.Context(), func(yield func(io.Reader, error) bool) {
+		before := live()
+		yield(archive, nil)
+		if each := (live() - before) / int64(len(headers)); each*snapshot.LayerFiles > 400<<20 {
+			t.Errorf("a name takes %d bytes", each)
+		}
+	}, "", snapshot.Limits{}))
 }
 
 func TestImportRefusesHostileArchives(t *testing.T) {
