@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -9,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"net"
 	"time"
 
 	"flint.example/flint/internal/problem"
@@ -19,11 +19,13 @@ import (
 // and a file of marks, which say of them what a plain snapshot does not.
 const layerFiles, layerMarks = "files", "marks"
 
-// The limits that a zero field of a layer's Limits stands for, and the size of its marks.
+// The limits that a zero field of a layer's Limits stands for, and the size of the marks that are
+// read and of those that are written.
 const (
-	LayerBytes = 32 << 30
-	LayerFiles = 2_000_000
-	maxMarks   = 512 << 20
+	LayerBytes  = 32 << 30
+	LayerFiles  = 2_000_000
+	maxMarks    = 512 << 20
+	maxNewMarks = 256 << 20
 )
 
 func (l Limits) ofLayer() Limits {
@@ -63,19 +65,29 @@ type mark struct {
 	special, uid, gid uint64
 }
 
-// marks are in the order of a walk.
-type marks []byte
+// marks are in the order of a walk. They are kept in blocks, so that growing never copies them all.
+type marks struct {
+	blocks net.Buffers
+	size   int
+}
+
+const marksBlock = 64 << 10
 
 func (b *marks) add(m mark) error {
 	if m == (mark{path: m.path}) {
 		return nil
 	}
-	*b = appendText(*b, m.path)
-	for _, n := range [...]uint64{m.special, m.uid, m.gid} {
-		*b = binary.AppendUvarint(*b, n)
+	if len(b.blocks) == 0 || len(b.blocks[len(b.blocks)-1]) > marksBlock-2*maxPathLen {
+		b.blocks = append(b.blocks, make([]byte, 0, marksBlock))
 	}
-	if len(*b) > maxMarks {
-		return problem.New(problem.TooLarge, "the names of a layer's deleted and owned files take more than %d MiB", maxMarks>>20)
+	last := &b.blocks[len(b.blocks)-1]
+	before := len(*last)
+	*last = appendText(*last, m.path)
+	for _, n := range [...]uint64{m.special, m.uid, m.gid} {
+		*last = binary.AppendUvarint(*last, n)
+	}
+	if b.size += len(*last) - before; b.size > maxNewMarks {
+		return problem.New(problem.TooLarge, "the names of a layer's deleted and owned files take more than %d MiB", maxNewMarks>>20)
 	}
 	return nil
 }
@@ -101,7 +113,7 @@ func (w *writer) storeLayer(files *listing, m marks, old *listing) (*listing, er
 			return top, err
 		}
 	}
-	whole, err := putter(w.put).stream(nil, bytes.NewReader(m))
+	whole, err := putter(w.put).stream(nil, &m.blocks)
 	if err != nil {
 		return top, err
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/snapshot"
 	. "flint.example/flint/internal/vfs/vfstest"
 )
@@ -44,4 +45,15 @@ func TestALayersSaveCostsWhatChanged(t *testing.T) {
 	if added := f.storedBytes() - whole; added > whole/10 {
 		t.Errorf("two changes added %d bytes to %d", added, whole)
 	}
+}
+
+func TestThePathsOfOwnedFilesAreBounded(t *testing.T) {
+	_, err := open(t).Layer(snapshot.FolderOptions{}).Save(t.Context(), func(add snapshot.AddMember) (err error) {
+		long := strings.Repeat("n", 1<<20)
+		for i := 0; i < 257 && err == nil; i++ {
+			err = add(snapshot.Member{Path: long[:len(long)-256+i], UID: 1000}, nil)
+		}
+		return err
+	})
+	wantProblem(t, err, problem.TooLarge, "owned files take more than 256 MiB")
 }
