@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// maxQueued bounds the messages that wait for one session's model.
-	maxQueued = 100
+	// maxQueued bounds the messages that wait for one session's model. It takes no more once their
+	// texts and images have maxQueuedBytes.
+	maxQueued, maxQueuedBytes = 100, 64 << 20
 	// takeOverInterval is how often a caller that waits on another process checks that it lives.
 	takeOverInterval = 250 * time.Millisecond
 
@@ -146,6 +147,16 @@ func (m *Manager) Send(ctx context.Context, id string, msg Message, key string) 
 func hasRoom(s *transcript.State) error {
 	if len(s.Queue) >= maxQueued {
 		return problem.New(problem.Busy, "%d messages wait for this session already", maxQueued)
+	}
+	size := 0
+	for _, q := range s.Queue {
+		size += len(q.Text)
+		for _, image := range q.Images {
+			size += len(image.Data)
+		}
+	}
+	if size >= maxQueuedBytes {
+		return problem.New(problem.Busy, "%d MiB of messages wait for this session already", maxQueuedBytes>>20)
 	}
 	return nil
 }

@@ -1,0 +1,19 @@
+package session
+
+import (
+	"testing"
+
+	"flint.example/flint/internal/model"
+	"flint.example/flint/internal/problem"
+	"flint.example/flint/internal/session/transcript"
+)
+
+func TestTheQueueIsBoundedByItsBytes(t *testing.T) {
+	half := &transcript.Queued{Images: []model.Image{{Data: make([]byte, maxQueuedBytes/2)}}}
+	if err := hasRoom(&transcript.State{Queue: []*transcript.Queued{half}}); err != nil {
+		t.Error(err)
+	}
+	if err := hasRoom(&transcript.State{Queue: []*transcript.Queued{half, half}}); problem.CodeOf(err) != problem.Busy {
+		t.Errorf("got %v", err)
+	}
+}
