@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -145,11 +146,34 @@ func (r repository) download(ctx context.Context, run string, file *os.File) (fs
 	} else if size > maxArtifactBytes {
 		return nil, problem.New(problem.TooLarge, "the command's output and files are over %d MiB", maxArtifactBytes>>20)
 	}
-	archive, err := zip.NewReader(file, size)
+	archive, err := openZip(file, size)
 	if err != nil {
 		return nil, api.Fail("its artifact cannot be read: %v", err)
 	}
 	return archive, nil
+}
+
+// maxIndexBytes bounds an artifact's list of members, which is kept in memory. The workflow makes four.
+const maxIndexBytes = 1 << 20
+
+func openZip(file io.ReaderAt, size int64) (*zip.Reader, error) {
+	index := &rationed{file, maxIndexBytes}
+	archive, err := zip.NewReader(index, size)
+	index.left = math.MaxInt64
+	return archive, err
+}
+
+// rationed fails once so many bytes have been read.
+type rationed struct {
+	file io.ReaderAt
+	left int64
+}
+
+func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
+	if r.left -= int64(len(p)); r.left < 0 {
+		return 0, fmt.Errorf("its list of members has more than %d MiB", maxIndexBytes>>20)
+	}
+	return r.file.ReadAt(p, offset)
 }
 
 // unpack changes the work folder only once all of the new one has been checked and stored.
