@@ -52,6 +52,7 @@ test("a sandbox is made, filled, saved, restored and deleted", async (t) => {
   await see(page, "mixes line endings");
 
   await press(page, "Hibernate");
+  await see(page, "This sandbox is hibernated");
   await tab(page, "Files");
   await see(page, "This sandbox is hibernated");
   await tab(page, "Events");
