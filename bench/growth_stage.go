@@ -204,7 +204,7 @@ func (s *stage) showPage(ctx context.Context, path, until string) (float64, erro
 	if err != nil {
 		return 0, err
 	}
-	call := fmt.Sprintf("await (%s)(%s, %s)", script, quote(path), quote(until))
+	call := fmt.Sprintf("await (%s)(%s, %s)", strings.Replace(string(script), "export default ", "", 1), quote(path), quote(until))
 	result, _, err := s.callTool(ctx, "workbench", "browser", `{"action":"evaluate","script":`+quote(call)+`}`)
 	var took float64
 	if _, scanErr := fmt.Sscan(string(result[bytes.LastIndexByte(result, '\n')+1:]), &took); err != nil || scanErr != nil {

@@ -1,5 +1,5 @@
 // Goes to a page of the workbench from an empty one, and returns the milliseconds until the frame after its last change.
-async (path, until) => {
+export default async (path, until) => {
   const quietFrames = 4;
   const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   if (window.pending === undefined) {
