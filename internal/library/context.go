@@ -78,7 +78,7 @@ func (l *Library) Gather(ctx context.Context, q Query) (_ *Context, err error) {
 		c.shelve(shelf{fsys: source.fsys}, source.Skills)
 	}
 	if !root.IsZero() {
-		l.find(ctx, c, shelf{fsys: underAgents{shared}})
+		l.findShared(c, root, shelf{fsys: underAgents{shared}})
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.byName)) {
 		if c.allows(name) {
@@ -124,6 +124,36 @@ func (l *Library) find(ctx context.Context, c *Context, s shelf) {
 	skills, notes := project.FindSkills(s.fsys)
 	l.noteUnlessEnded(ctx, notes)
 	c.shelve(s, skills)
+}
+
+// findShared reads the skills of one version of a shared context once, rather than at every turn.
+func (l *Library) findShared(c *Context, version snapshot.Root, s shelf) {
+	l.mu.Lock()
+	known, ok := l.shared[version]
+	l.mu.Unlock()
+	if ok {
+		skills := make([]*project.Skill, len(known))
+		for i, skill := range known {
+			skills[i] = skill.In(s.fsys)
+		}
+		c.shelve(s, skills)
+		return
+	}
+	skills, notes := project.FindSkills(s.fsys)
+	c.shelve(s, skills)
+	// A skill that was skipped may be read at the next try.
+	if l.note(notes); len(notes) > 0 {
+		return
+	}
+	for _, skill := range skills {
+		known = append(known, skill.In(nil))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.shared == nil || len(l.shared) == maxVersions {
+		l.shared = map[snapshot.Root][]*project.Skill{}
+	}
+	l.shared[version] = known
 }
 
 // noteUnlessEnded keeps quiet about files that could not be read only because ctx has ended.

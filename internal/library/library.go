@@ -22,6 +22,9 @@ import (
 // maxNotes bounds the notes that are remembered so as to give each only once.
 const maxNotes = 1000
 
+// maxVersions bounds the shared contexts whose skills are remembered.
+const maxVersions = 16
+
 // Library is safe for concurrent use. Its fields do not change once it is in use.
 type Library struct {
 	Workspaces *workspace.Store
@@ -33,7 +36,8 @@ type Library struct {
 
 	source atomic.Pointer[Source]
 	mu     sync.Mutex
-	noted  map[string]bool // guarded by mu
+	noted  map[string]bool                    // guarded by mu
+	shared map[snapshot.Root][]*project.Skill // guarded by mu
 }
 
 // Source is one version of the project.

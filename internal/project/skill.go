@@ -36,6 +36,12 @@ type Skill struct {
 	fsys fs.FS
 }
 
+// In returns the skill as it is in another file system with the same content.
+func (s Skill) In(fsys fs.FS) *Skill {
+	s.fsys = fsys
+	return &s
+}
+
 // FindSkills returns the skills in .agents/skills, sorted by name. The notes say which were
 // skipped, and why.
 func FindSkills(fsys fs.FS) (skills []*Skill, notes []string) {

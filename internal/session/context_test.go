@@ -145,6 +145,24 @@ func TestSkillsLoadOnDemand(t *testing.T) {
 	refused(t, err, problem.Invalid, "no skill")
 }
 
+func TestEachTurnHasTheSharedSkillsOfItsTime(t *testing.T) {
+	var m recorder
+	round := []turn{skill("shared"), {Text: "ok"}}
+	u := start(t, config{Script: m.turns(slices.Repeat(round, 3)...)}, session.NewOptions{})
+	for _, version := range []string{"first", "", "second"} {
+		if version != "" {
+			text := "---\ndescription: The " + version + " summary\n---\nThe " + version + " body"
+			check(t, u.Library.Workspaces.SharedContext().Put(u.Ctx, "skills/shared/SKILL.md", strings.NewReader(text)))
+		}
+		u.expect("go", "ok")
+	}
+	contains(t, m.all()[2].System, "The first summary")
+	contains(t, m.all()[4].System, "The second summary")
+	if first, second := strings.Count(m.last(), "The first body"), strings.Count(m.last(), "The second body"); first != 2 || second != 1 {
+		t.Errorf("the model was shown the first body %d times and the second %d", first, second)
+	}
+}
+
 func TestSkillCannotPassOffASecret(t *testing.T) {
 	o := onFolder(t, "virtual")
 	check(t, os.CopyFS(o.Folder, files(".env", "SECRET=hunter2", ".gitignore", ".env", ".agents/skills/good/SKILL.md", "GOOD BODY")))

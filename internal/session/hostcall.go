@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/tidwall/gjson"
 
 	"flint.example/flint/internal/actor"
 	"flint.example/flint/internal/agent"
@@ -61,17 +61,11 @@ func describeFunctions(functions []model.Tool) string {
 
 // parameters lists a schema's properties in its own order.
 func parameters(schema json.RawMessage) string {
-	var parsed jsonschema.Schema
-	var raw struct{ Properties json.RawMessage }
-	if json.Unmarshal(schema, &parsed) != nil || json.Unmarshal(schema, &raw) != nil {
-		return "..."
-	}
 	var names []string
-	decoder := json.NewDecoder(strings.NewReader(string(raw.Properties)))
-	for _, err := decoder.Token(); err == nil && decoder.More(); err = decoder.Decode(new(json.RawMessage)) {
-		key, _ := decoder.Token()
-		name := fmt.Sprint(key)
-		if !slices.Contains(parsed.Required, name) {
+	required := gjson.GetBytes(schema, "required").Array()
+	for key := range gjson.GetBytes(schema, "properties").ForEach {
+		name := key.Str
+		if key.Exists() && !slices.ContainsFunc(required, func(r gjson.Result) bool { return r.Str == name }) {
 			name += "=None"
 		}
 		names = append(names, name)
