@@ -29,7 +29,7 @@ const (
 	// drainTime is how long a stopping server lets running tool calls finish.
 	drainTime = 10 * time.Second
 	// serverGCPercent spends a little CPU to keep many waiting sessions in less memory.
-	serverGCPercent = 30
+	serverGCPercent = 25
 	// hangUpTime is how long it then waits for its last answers to be read.
 	hangUpTime = 2 * time.Second
 )

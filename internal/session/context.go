@@ -122,7 +122,8 @@ func (b *briefing) offered(granted []string) []model.Tool {
 }
 
 // described returns the descriptions of the tools that are granted.
-func (b *briefing) described(granted []string) (tools []model.Tool) {
+func (b *briefing) described(granted []string) []model.Tool {
+	tools := make([]model.Tool, 0, min(len(granted), len(b.tools)))
 	for _, t := range b.tools {
 		if slices.Contains(granted, t.Name) && !slices.Contains(b.useless, t.Name) {
 			tools = append(tools, t.Tool)
