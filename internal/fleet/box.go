@@ -81,6 +81,7 @@ type Box struct {
 	changes *delta.Saver     // guarded by mu
 	sandbox sandbox.Sandbox  // guarded by mu
 	hangUp  func()           // guarded by mu; ends the sandbox's connections
+	secrets []string         // guarded by mu; those that the sandbox was booted with
 }
 
 // Box returns a box that has touched nothing yet.
@@ -238,7 +239,7 @@ func (b *Box) locate(spec *sandbox.Spec) error {
 		return err
 	}
 	secrets, err := b.findSecrets()
-	spec.Hidden = slices.Concat(spec.Hidden, secrets)
+	spec.Hidden, b.secrets = slices.Concat(spec.Hidden, secrets), secrets
 	return err
 }
 

@@ -41,6 +41,17 @@ func (b *Box) findSecrets() ([]string, error) {
 	return remember(b.fleet.secretsList(b.Folder), b.Secrets())
 }
 
+// Exposed reports a sandbox over a user's folder that can read a secret which has come since its boot.
+func (b *Box) Exposed() (bool, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.sandbox == nil || !b.Shared() {
+		return false, nil
+	}
+	found, err := b.findSecrets()
+	return slices.ContainsFunc(found, func(path string) bool { return !slices.Contains(b.secrets, path) }), err
+}
+
 // withheld returns the files of a user's folder that its sandbox may not read. They stay out of
 // checkpoints whatever .gitignore says, since an agent can read those through a fork or a mesh task.
 func (b *Box) withheld() ([]string, error) {

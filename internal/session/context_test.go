@@ -176,6 +176,26 @@ func TestSkillCannotPassOffASecret(t *testing.T) {
 	}
 }
 
+func TestASecretThatComesBetweenTurnsIsHidden(t *testing.T) {
+	for _, driver := range []string{"virtual", "native"} {
+		t.Run(driver, func(t *testing.T) {
+			o := onFolder(t, driver)
+			check(t, os.CopyFS(o.Folder, files(".gitignore", ".env*")))
+			var m recorder
+			read := calls(bash("cat .env*; echo read"))
+			u := start(t, config{Local: true, Script: m.turns(turn{Text: "ok"}, read, turn{Text: "ok"}, read, turn{Text: "ok"})}, o)
+			u.expect("go", "ok")
+			for _, name := range []string{".env", ".env.local"} {
+				check(t, os.WriteFile(filepath.Join(o.Folder, name), []byte("SECRET=hunter2"), 0o644))
+				u.expect("go", "ok")
+			}
+			if contains(t, m.last(), "read", "restarted to hide"); strings.Contains(m.last(), "hunter2") {
+				t.Error("a secret reached the model")
+			}
+		})
+	}
+}
+
 func TestSessionsStartFromTheWorkspacesFiles(t *testing.T) {
 	served(t, func(t *testing.T, u *user, _ *recorder) {
 		u.expect("echo kept > f; echo ok", "ok")

@@ -65,6 +65,19 @@ func (r *run) borrow(ctx context.Context) (release func(), err error) {
 	return release, err
 }
 
+// hideNewSecrets covers the .env files that have come into a user's folder since the last turn.
+func (r *run) hideNewSecrets(ctx context.Context) error {
+	if r.host != r.s {
+		return nil // A child's turn starts amid its parent's commands.
+	}
+	if exposed, err := r.box.Exposed(); !exposed {
+		return err
+	}
+	r.s.flushKernel(ctx)
+	r.s.notices.add("The sandbox was restarted to hide a new .env file, which ended its processes.")
+	return r.box.Stop()
+}
+
 // dropBox returns the job that ends a box whose files a rewind has replaced.
 func (s *session) dropBox() func(context.Context) error {
 	stale, kernel := s.box, s.python

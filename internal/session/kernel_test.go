@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -61,6 +62,17 @@ func TestKernelForksAndRewindsWithItsFiles(t *testing.T) {
 		t.Errorf("variables %+v", v)
 	}
 	contains(t, u.cell(show), "[1] one")
+}
+
+func TestVariablesOutlastTheHidingOfANewSecret(t *testing.T) {
+	testenv.Program(t, "/usr/bin/python3")
+	o := onFolder(t, "native")
+	o.Agent = "rlm"
+	check(t, os.CopyFS(o.Folder, files(".gitignore", ".env")))
+	u := start(t, config{Local: true, Script: direct}, o)
+	u.do(py("x = 'kept'"))
+	check(t, os.CopyFS(o.Folder, files(".env", "SECRET=hunter2")))
+	contains(t, u.do(py("print([x, open('.env').read()])")), "['kept', '']")
 }
 
 func TestHostCallsCrossTheGate(t *testing.T) {

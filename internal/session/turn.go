@@ -171,6 +171,9 @@ func (r *run) work(ctx context.Context) error {
 	if err := s.seat.take(ctx, slots); err != nil {
 		return err
 	}
+	if err := r.hideNewSecrets(ctx); err != nil {
+		return err
+	}
 	if err := r.saver.begin(); err != nil {
 		return err
 	}
