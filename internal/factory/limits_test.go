@@ -14,6 +14,21 @@ func TestResultsAreBoundedTogether(t *testing.T) {
 	f.expect(f.begin(machine, factory.Options{}), factory.Done, `["done","done","failed"]`, "larger than 32 MiB")
 }
 
+func TestAResultWithoutRoomIsNotMadeAgain(t *testing.T) {
+	f := start(t, config{})
+	const machine = `states:
+  a: {retries: 2, run: echo x >> effects; head -c 6000000 /dev/zero, onFailure: continue}
+  b: {needs: [a], when: a.status == "failed", run: cat effects}
+outputs: trim(b.text)`
+	f.expect(f.begin(machine, factory.Options{}), factory.Done, `"x"`)
+}
+
+func TestMarkupCountsAsItIs(t *testing.T) {
+	f := start(t, config{})
+	const machine = "states:\n  a: {run: yes '<<<<<<<<<' | head -c 7000000}\noutputs: len(a.text)"
+	f.expect(f.begin(machine, factory.Options{}), factory.Done, "6999999")
+}
+
 func TestAValueIsBoundedAsAWhole(t *testing.T) {
 	f := start(t, config{})
 	machine := "states:\n  a: {run: head -c 1000000 /dev/zero}\noutputs:\n"

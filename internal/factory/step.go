@@ -17,6 +17,7 @@ import (
 	"flint.example/flint/internal/model"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/project"
+	"flint.example/flint/internal/project/formula"
 	"flint.example/flint/internal/session"
 	"flint.example/flint/internal/session/transcript"
 )
@@ -79,6 +80,8 @@ func (r *driver) work(ctx context.Context, try *StepStarted) (err error) {
 	}
 	size := ended.size()
 	return r.actor.Do(func(tx *actor.Tx) error {
+		// Work that has succeeded is not done again for want of room.
+		mayRetry := err != nil
 		if size > 0 && size+r.state.resultBytes(try.Slot) > maxResults {
 			err = cmp.Or[error](err, problem.New(problem.TooLarge, "with its result, those of the run are larger than %d MiB: write it to a file", maxResults>>20))
 			ended.Status, ended.Error, ended.Text, ended.Stderr, ended.Data = Failed, err.Error(), "", "", nil
@@ -96,7 +99,7 @@ func (r *driver) work(ctx context.Context, try *StepStarted) (err error) {
 			r.conclude(tx, s, ended, false)
 			return nil
 		}
-		r.conclude(tx, s, ended, true)
+		r.conclude(tx, s, ended, mayRetry)
 		return nil
 	})
 }
@@ -105,7 +108,7 @@ func (r *driver) work(ctx context.Context, try *StepStarted) (err error) {
 func (r *Result) size() int {
 	size := len(r.Data)
 	for _, text := range []string{r.Text, r.Stderr} {
-		raw, _ := json.Marshal(text) // A string has a JSON form.
+		raw, _ := formula.Encode(text) // A string has a JSON form.
 		size += len(raw) - len(`""`)
 	}
 	return size
