@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxQueued bounds the messages that wait for one session's model. It takes no more once their
-	// texts and images have maxQueuedBytes.
+	// maxQueued bounds the messages that wait for one session's model. It takes no more once
+	// they have maxQueuedBytes.
 	maxQueued, maxQueuedBytes = 100, 64 << 20
 	// takeOverInterval is how often a caller that waits on another process checks that it lives.
 	takeOverInterval = 250 * time.Millisecond
@@ -150,7 +150,9 @@ func hasRoom(s *transcript.State) error {
 	}
 	size := 0
 	for _, q := range s.Queue {
-		size += len(q.Text)
+		if size += len(q.Text) + len(q.Call.Result); q.Call.Tool != nil {
+			size += len(q.Call.Tool.Arguments)
+		}
 		for _, image := range q.Images {
 			size += len(image.Data)
 		}

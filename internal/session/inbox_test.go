@@ -13,7 +13,8 @@ func TestTheQueueIsBoundedByItsBytes(t *testing.T) {
 	if err := hasRoom(&transcript.State{Queue: []*transcript.Queued{half}}); err != nil {
 		t.Error(err)
 	}
-	if err := hasRoom(&transcript.State{Queue: []*transcript.Queued{half, half}}); problem.CodeOf(err) != problem.Busy {
+	write := &transcript.Queued{Call: transcript.Call{Tool: &model.ToolCall{Arguments: make([]byte, maxQueuedBytes/2)}}}
+	if err := hasRoom(&transcript.State{Queue: []*transcript.Queued{half, write}}); problem.CodeOf(err) != problem.Busy {
 		t.Errorf("got %v", err)
 	}
 }
