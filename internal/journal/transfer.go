@@ -113,7 +113,12 @@ func (a *Arrival) Begin(p Portable) error {
 			a.workspace, id, p.Owner, p.CreatedMs, []byte(p.Summary),
 		))
 	}
-	for name, value := range p.Keys {
+	return a.AddKeys(p.Keys)
+}
+
+// AddKeys stores more keys of the current actor.
+func (a *Arrival) AddKeys(keys map[string][]byte) error {
+	for name, value := range keys {
 		a.stagedBytes += len(value)
 		if err := a.Stage(stmt(`INSERT INTO keys (actor, name, value) VALUES ($1, $2, $3)`, a.Key(), name, append([]byte{}, value...))); err != nil {
 			return err

@@ -11,9 +11,9 @@ import (
 )
 
 // Objects passes to send the objects that pinned roots reach, each once and after all that it
-// names. Unlike a tar archive, they give the same roots in another store.
+// names. Unlike a tar archive, they give the same roots in another store. It refuses more than an intake holds.
 func (s *Store) Objects(ctx context.Context, roots []Root, send func(object []byte) error) error {
-	r, sent := reader{store: s, ctx: ctx}, map[tree.Ref]bool{{}: true}
+	r, sent, nameBytes := reader{store: s, ctx: ctx}, map[tree.Ref]bool{{}: true}, 0
 	var visit func(ref tree.Ref) error
 	visit = func(ref tree.Ref) error {
 		if sent[ref] {
@@ -24,9 +24,13 @@ func (s *Store) Objects(ctx context.Context, roots []Root, send func(object []by
 		if err != nil {
 			return err
 		}
-		named, err := namedBy(kind, body)
+		named, bounds, err := namedBy(kind, body)
 		if err != nil {
 			return damaged(ref, err)
+		}
+		nameBytes += bounds
+		if err := checkRoom(len(sent), nameBytes); err != nil {
+			return err
 		}
 		for _, ref := range named {
 			if err := visit(ref); err != nil {
@@ -43,7 +47,8 @@ func (s *Store) Objects(ctx context.Context, roots []Root, send func(object []by
 	return nil
 }
 
-func namedBy(kind byte, body []byte) (refs []tree.Ref, err error) {
+// namedBy also returns the bytes of a page's first and last name.
+func namedBy(kind byte, body []byte) (refs []tree.Ref, bounds int, err error) {
 	var entries []tree.Entry
 	var parts []part
 	switch kind {
@@ -58,7 +63,21 @@ func namedBy(kind byte, body []byte) (refs []tree.Ref, err error) {
 	for _, p := range parts {
 		refs = append(refs, p.ref)
 	}
-	return refs, err
+	if len(entries) > 0 {
+		bounds = len(entries[0].Name) + len(entries[len(entries)-1].Name)
+	}
+	return refs, bounds, err
+}
+
+// checkRoom bounds what an intake keeps in memory.
+func checkRoom(objects, nameBytes int) error {
+	if objects > maxIntakeObjects {
+		return problem.New(problem.TooLarge, "the snapshots have more than %d objects", maxIntakeObjects)
+	}
+	if nameBytes > maxNameBytes {
+		return problem.New(problem.TooLarge, "the names that start and end the snapshots' directories take more than %d MiB", maxNameBytes>>20)
+	}
+	return nil
 }
 
 // The bounds of an intake. Those of a directory leave room for a work folder at its own limits
@@ -107,11 +126,8 @@ var errUntrue = errors.New("it names an object that has not come before it, or d
 
 // Add checks and stores the next object.
 func (in *Intake) Add(object []byte) error {
-	if len(in.files)+len(in.dirs) > maxIntakeObjects {
-		return problem.New(problem.TooLarge, "the snapshots have more than %d objects", maxIntakeObjects)
-	}
-	if in.nameBytes > maxNameBytes {
-		return problem.New(problem.TooLarge, "the names that start and end the snapshots' directories take more than %d MiB", maxNameBytes>>20)
+	if err := checkRoom(len(in.files)+len(in.dirs), in.nameBytes); err != nil {
+		return err
 	}
 	if len(object) == 0 {
 		return problem.New(problem.Invalid, "a snapshot object is empty")

@@ -139,6 +139,23 @@ func TestAWorkspaceSurvivesTheRoundTrip(t *testing.T) {
 	equal(t, run(t, r, "s", "cat start.txt link many/1499; echo; wc -c < large"), fmt.Sprintf("start\nmade\n1499\n%d\n", large.Len()))
 }
 
+func TestAnActorsKeysAreSpreadOverMembers(t *testing.T) {
+	const count = 25_000
+	var keys []string
+	for i := range count {
+		keys = append(keys, fmt.Sprintf(`"k%d":"MQ=="`, i))
+	}
+	actor := member{"actors/1", `{"name":"durable:a","keys":{` + strings.Join(keys, ",") + `}}`}
+	f := open(t)
+	must(t, f.take("w", pack(t, tarOf(t, []member{{"workspace.json", `{"version":1,"actors":1}`}, actor}))))
+	members := unpack(t, f.export(f.in("w")))
+	equal(t, len(members), 5)
+	refused(t, f.take("short", pack(t, tarOf(t, members[:4]))), problem.Invalid, "as many keys")
+	refused(t, f.take("twice", pack(t, tarOf(t, append(members[:4:4], members[3])))), problem.Invalid, "out of order")
+	must(t, f.take("copy", pack(t, tarOf(t, members))))
+	equal(t, f.count("keys"), 2*count)
+}
+
 func TestADamagedArchiveLeavesNothing(t *testing.T) {
 	archive := busy(t, "echo made > made.txt")
 	sound := unpack(t, archive)

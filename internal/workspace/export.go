@@ -2,10 +2,12 @@ package workspace
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,13 +24,17 @@ import (
 const archiveVersion = 1
 
 // An archive is a tar archive in one Zstandard frame. It holds the manifest, then the objects of
-// all snapshots, then each actor followed by its events. These start the members' names.
+// all snapshots, then each actor followed by its keys and its events. These start the members' names.
 const (
 	manifestMember = "workspace.json"
 	objectMember   = "objects/"
 	actorMember    = "actors/"
+	keysMember     = "keys/"
 	eventMember    = "events/"
 )
+
+// maxKeys and maxKeysBytes end a member that holds an actor's keys.
+const maxKeys, maxKeysBytes = 10_000, 8 << 20
 
 type manifest struct {
 	Version   int           `json:"version"`
@@ -43,6 +49,8 @@ type manifest struct {
 type archivedActor struct {
 	journal.Portable
 	Pins []snapshot.Root `json:"pins"`
+	// MoreKeys is how many keys follow, sorted, in members of their own.
+	MoreKeys int `json:"moreKeys,omitempty"`
 }
 
 // travels reports whether an actor is a session, a handler's instance or a named actor. Any other
@@ -92,7 +100,7 @@ func (s *Store) Export(ctx context.Context, w io.Writer) error {
 		if err := rows.add(p); err != nil {
 			return err
 		}
-		actors[i], roots = archivedActor{p, pins}, append(roots, pins...)
+		actors[i], roots = archivedActor{p, pins, len(p.Keys)}, append(roots, pins...)
 	}
 
 	packed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
@@ -140,7 +148,9 @@ func (s *Store) manifest(ctx context.Context) (*manifest, error) {
 }
 
 func (s *Store) exportActor(ctx context.Context, out *archiveWriter, workspace string, a archivedActor) error {
-	if err := out.addJSON(out.number(actorMember), a, nil); err != nil {
+	keys := a.Keys
+	a.Keys = nil
+	if err := cmp.Or(out.addJSON(out.number(actorMember), a, nil), out.addKeys(keys)); err != nil {
 		return err
 	}
 	var head journal.Head
@@ -184,6 +194,21 @@ func (w *archiveWriter) add(name string, content []byte) error {
 	}
 	_, err := w.tar.Write(content)
 	return err
+}
+
+// addKeys spreads an actor's keys over members, since there is no bound on their number.
+func (w *archiveWriter) addKeys(keys map[string][]byte) error {
+	part, size, left := map[string][]byte{}, 0, len(keys)
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		part[name], size, left = keys[name], size+len(name)+len(keys[name]), left-1
+		if left == 0 || len(part) == maxKeys || size >= maxKeysBytes {
+			if err := w.addJSON(w.number(keysMember), part, nil); err != nil {
+				return err
+			}
+			part, size = map[string][]byte{}, 0
+		}
+	}
+	return nil
 }
 
 // addJSON adds a line of JSON, and more after it.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -283,6 +284,9 @@ func (im *importer) takeActor(ctx context.Context, arrival *journal.Arrival) err
 	if err := im.next(); err != nil {
 		return err
 	}
+	if err := im.takeKeys(ctx, arrival, a.MoreKeys); err != nil {
+		return err
+	}
 	return im.each(ctx, eventMember, func() error {
 		var e journal.Event
 		body, err := im.decode(&e)
@@ -292,4 +296,24 @@ func (im *importer) takeActor(ctx context.Context, arrival *journal.Arrival) err
 		e.Body = body
 		return arrival.Add(ctx, &e)
 	})
+}
+
+func (im *importer) takeKeys(ctx context.Context, arrival *journal.Arrival, count int) error {
+	var last string
+	err := im.each(ctx, keysMember, func() error {
+		var keys map[string][]byte
+		if _, err := im.decode(&keys); err != nil {
+			return err
+		}
+		names := slices.Sorted(maps.Keys(keys))
+		if len(names) == 0 || last != "" && names[0] <= last {
+			return unreadable(errors.New("an actor's keys are out of order"))
+		}
+		last, count = names[len(names)-1], count-len(names)
+		return arrival.AddKeys(keys)
+	})
+	if err == nil && count != 0 {
+		return unreadable(errors.New("an actor has not as many keys as its record says"))
+	}
+	return err
 }
