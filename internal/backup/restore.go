@@ -122,7 +122,9 @@ func unpack(ctx context.Context, from io.Reader, stage string, accept func(*Mani
 	} else if err == nil {
 		err = expect(journal.File)
 	}
-	if err != nil {
+	if problem.CodeOf(err) == problem.TooLarge {
+		return nil, errLargeManifest
+	} else if err != nil {
 		return nil, damaged(err)
 	}
 	if err := accept(m); err != nil {
