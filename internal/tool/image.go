@@ -23,6 +23,10 @@ const (
 	maxImageSide  = 8000
 	// maxImagePixels bounds the memory that decoding takes.
 	maxImagePixels = 25_000_000
+	// maxJPEGScans bounds the time: a scan of a few bytes can pass over every pixel. Encoders write about ten.
+	maxJPEGScans = 64
+	// jpegScan is a scan's marker and the first byte of its header's length.
+	jpegScan = "\xff\xda\x00"
 )
 
 // decoding lets one image at a time take up its full size in memory.
@@ -58,6 +62,9 @@ func vetImage(picture *model.Image) (image.Point, error) {
 	if err == nil && (max(size.X, size.Y) > maxImageSide || size.X*size.Y > maxImagePixels) {
 		return size, fmt.Errorf("it has %d×%d pixels, and the limit is %d a side and %d million in all. Scale or crop it first",
 			size.X, size.Y, maxImageSide, maxImagePixels/1_000_000)
+	}
+	if picture.MediaType == "image/jpeg" && bytes.Count(picture.Data, []byte(jpegScan)) > maxJPEGScans {
+		return size, fmt.Errorf("it is a JPEG of more than %d scans. Save it again first", maxJPEGScans)
 	}
 	decoding.Lock()
 	defer decoding.Unlock()

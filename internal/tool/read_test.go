@@ -67,10 +67,12 @@ func TestImagesGoByTheirRealType(t *testing.T) {
 func TestAnImageThatAProviderWouldRefuseStaysOutOfHistory(t *testing.T) {
 	b := newBox(t)
 	sound := encoded(t, 50, 50, png.Encode)
+	photo := encoded(t, 1, 1, func(w io.Writer, m image.Image) error { return jpeg.Encode(w, m, nil) })
 	for content, want := range map[string]string{
-		encoded(t, 10, 8340, png.Encode):           "10×8340",
-		sound[:len(sound)-20]:                      "not a sound image/png",
-		sound[:10]:                                 "not a sound image/png",
+		encoded(t, 10, 8340, png.Encode):               "10×8340",
+		sound[:len(sound)-20]:                          "not a sound image/png",
+		photo + strings.Repeat("\xff\xda\x00\x08", 64): "more than 64 scans",
+		sound[:10]: "not a sound image/png",
 		sound + strings.Repeat(" ", maxImageBytes): "limit of 3600 KiB",
 	} {
 		b.put("a.png", content)
