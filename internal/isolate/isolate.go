@@ -11,7 +11,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -24,13 +27,22 @@ const (
 // ErrTooCostly reports that a call used up its time, stack or memory.
 var ErrTooCostly = errors.New("it is nested too deeply, or takes too much time or memory to parse")
 
+// errOutgrown is the ErrTooCostly of a call that more memory may help.
+var errOutgrown = fmt.Errorf("%w", ErrTooCostly)
+
 // Func is a function that runs in workers. In and Out travel as JSON.
 type Func[In, Out any] struct {
 	name  string
 	limit time.Duration
-	// busy holds a token for each call under way.
-	busy chan struct{}
-	idle chan *worker
+	// places has one for each worker. A call that runs alone takes them all.
+	places *semaphore.Weighted
+	idle   chan *worker
+}
+
+// request is a call as a worker gets it.
+type request[In any] struct {
+	In        In
+	HeapBytes int64
 }
 
 // New must initialise a package-level variable: in a worker that was started for this name it
@@ -40,17 +52,25 @@ func New[In, Out any](name string, limit time.Duration, run func(In) Out) *Func[
 	if len(os.Args) == 1 && os.Args[0] == name {
 		serve(limit, run)
 	}
-	return &Func[In, Out]{name: name, limit: limit, busy: make(chan struct{}, maxWorkers), idle: make(chan *worker, maxWorkers)}
+	return &Func[In, Out]{name: name, limit: limit, places: semaphore.NewWeighted(maxWorkers), idle: make(chan *worker, maxWorkers)}
 }
 
-// Call runs the function once, when a worker is free.
+// Call runs the function when a worker is free. A call that outgrows sharedHeapBytes is run once more,
+// alone and with maxHeapBytes.
 func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
-	select {
-	case f.busy <- struct{}{}:
-		defer func() { <-f.busy }()
-	case <-ctx.Done():
-		return out, ctx.Err()
+	if out, err = f.try(ctx, 1, request[In]{in, sharedHeapBytes}); errors.Is(err, errOutgrown) {
+		// This process's garbage may fill the room that the worker needs.
+		debug.FreeOSMemory()
+		out, err = f.try(ctx, maxWorkers, request[In]{in, maxHeapBytes})
 	}
+	return out, err
+}
+
+func (f *Func[In, Out]) try(ctx context.Context, places int64, r request[In]) (out Out, err error) {
+	if err := f.places.Acquire(ctx, places); err != nil {
+		return out, err
+	}
+	defer f.places.Release(places)
 	w, err := f.take()
 	if err != nil {
 		return out, fmt.Errorf("start %s: %w", f.name, err)
@@ -58,7 +78,7 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	limited, cancel := context.WithTimeout(ctx, f.limit)
 	defer cancel()
 	spare := context.AfterFunc(limited, w.kill)
-	if err = json.NewEncoder(w.requests).Encode(in); err == nil {
+	if err = encoder(w.requests).Encode(r); err == nil {
 		err = json.NewDecoder(w.answers).Decode(&out)
 	}
 	if spare() && err == nil {
@@ -69,8 +89,17 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	w.end()
 	if ctx.Err() != nil {
 		return out, ctx.Err()
+	} else if w.cmd.ProcessState.ExitCode() == exitOutgrown {
+		return out, errOutgrown
 	}
 	return out, ErrTooCostly
+}
+
+// encoder leaves markup as it is, which escaped takes up to six times the room.
+func encoder(w io.Writer) *json.Encoder {
+	e := json.NewEncoder(w)
+	e.SetEscapeHTML(false)
+	return e
 }
 
 func (f *Func[In, Out]) take() (*worker, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,13 @@ type report struct{ PID, Variables int }
 var (
 	patient = New("patient", time.Minute, behave)
 	hasty   = New("hasty", 50*time.Millisecond, behave)
+	// greedy holds over half of all the memory for a while, and says from when to when.
+	greedy = New("greedy", time.Minute, func(struct{}) [2]time.Time {
+		hoard, from := make([]byte, maxHeapBytes*2/3), time.Now()
+		time.Sleep(25 * checkInterval)
+		runtime.KeepAlive(hoard)
+		return [2]time.Time{from, time.Now()}
+	})
 )
 
 func behave(how string) report {
@@ -62,5 +70,22 @@ func TestACostlyCallLosesOnlyItsWorker(t *testing.T) {
 	}
 	if _, err := patient.Call(t.Context(), "report"); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestCallsThatNeedMuchMemoryTakeTurns(t *testing.T) {
+	var held [2][2]time.Time
+	var calls sync.WaitGroup
+	for i := range held {
+		calls.Go(func() {
+			var err error
+			if held[i], err = greedy.Call(t.Context(), struct{}{}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
+	if held[0][0].Before(held[1][1]) && held[1][0].Before(held[0][1]) {
+		t.Errorf("both held their memory at once: %v", held)
 	}
 }
