@@ -38,3 +38,10 @@ func TestAValueIsBoundedAsAWhole(t *testing.T) {
 	}
 	f.expect(f.begin(machine, factory.Options{}), factory.Failed, "larger than 64 MiB")
 }
+
+func TestTheOutputOfCommandsAtWorkIsBoundedTogether(t *testing.T) {
+	f := start(t, config{})
+	// None ends by itself, so the third has no room.
+	const machine = "states:\n  a: {foreach: 1..3, run: head -c 12000000 /dev/zero; sleep 20}"
+	f.expect(f.begin(machine, factory.Options{}), factory.Failed, "more than 32 MiB together")
+}

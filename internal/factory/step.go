@@ -28,7 +28,7 @@ const (
 	// maxReason bounds, in bytes, what the error of a command quotes of its output.
 	maxReason = 500
 	// maxResults bounds the results that a run holds at one time, as JSON. They are in memory, and in its outputs.
-	maxResults = 32 << 20
+	maxResults = session.MaxCrewOutput
 )
 
 func handOf(m *project.Machine, s *project.State) session.Hand {

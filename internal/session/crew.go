@@ -61,6 +61,7 @@ type Crew struct {
 	// traceless holds the interrupted commands that have left the files as they found them.
 	traceless map[string]bool
 	releases  []func()
+	output    outputPool
 	// merging is held while changes are put into the files.
 	merging sync.Mutex
 }
@@ -119,6 +120,7 @@ func (c *Crew) billed(parent *gate.Account, b gate.Budget, spent gate.Spend) *ga
 // enlist has a job's session draw on its share. It must be called within a turn of that session.
 func (c *Crew) enlist(s *session, tx *actor.Tx, share string) {
 	s.closeLostCalls(tx)
+	s.link.output = &outputShare{pool: &c.output, job: s.actor.ID()}
 	if period := s.state.Period; s.state.Turn == nil {
 		c.billed(c.shares[share], gate.Budget{}, period.Spent)
 	} else if s.link.account == nil {
@@ -158,6 +160,7 @@ func (c *Crew) confined() bool {
 // Do returns the report of a job, which it begins unless that has happened. If stop ends, it cancels the job.
 func (c *Crew) Do(ctx, stop context.Context, job Job) (*Report, error) {
 	m := c.m
+	defer c.output.release(job.ID)
 	err := m.attach(ctx, job.ID)
 	if problem.CodeOf(err) == problem.NotFound {
 		if stop.Err() != nil {

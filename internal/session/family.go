@@ -61,6 +61,8 @@ type link struct {
 	period int64
 	// slots has a place for each descendant of the tree's root that is at work.
 	slots chan struct{}
+	// output is set for a crew's job.
+	output *outputShare
 	// recalled holds the accounts of the children that an earlier process left at work. It is nil
 	// until they have been looked for, and never changes once made.
 	recalled map[string]link

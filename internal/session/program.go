@@ -69,7 +69,7 @@ func programTools() []tool.Tool {
 		if err := errors.Join(err, json.Unmarshal(arguments, &o)); err != nil {
 			return tool.Output{}, err
 		}
-		outcome, err := o.run(ctx, box)
+		outcome, err := o.run(ctx, box, env.(*toolRun).s.outputShare())
 		if outcome.Missing = errors.Is(err, fs.ErrNotExist); err != nil && !outcome.Missing {
 			return tool.Output{}, err
 		}
@@ -81,7 +81,7 @@ func programTools() []tool.Tool {
 
 var errTooMuch = problem.New(problem.TooLarge, "a program gets at most %d MiB of a file or of a command's output", MaxProgramBytes>>20)
 
-func (o *Operation) run(ctx context.Context, box sandbox.Sandbox) (out Outcome, err error) {
+func (o *Operation) run(ctx context.Context, box sandbox.Sandbox, share *outputShare) (out Outcome, err error) {
 	files := box.Files()
 	switch {
 	case o.Write != "":
@@ -104,7 +104,7 @@ func (o *Operation) run(ctx context.Context, box sandbox.Sandbox) (out Outcome, 
 	case o.List != "":
 		return list(ctx, files, o.List)
 	}
-	return o.exec(ctx, box)
+	return o.exec(ctx, box, share)
 }
 
 func list(ctx context.Context, files sandbox.Files, dir string) (out Outcome, err error) {
@@ -122,16 +122,21 @@ func list(ctx context.Context, files sandbox.Files, dir string) (out Outcome, er
 	return out, err
 }
 
-func (o *Operation) exec(ctx context.Context, box sandbox.Sandbox) (Outcome, error) {
+func (o *Operation) exec(ctx context.Context, box sandbox.Sandbox, share *outputShare) (Outcome, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	stdout, stderr := &bounded{limit: MaxProgramBytes, onFull: stop}, &bounded{limit: MaxProgramBytes, onFull: stop}
 	cmd := sandbox.Command{Script: o.Command, Stdout: stdout, Stderr: stderr, Timeout: o.Timeout}
+	if share != nil {
+		cmd.Stdout, cmd.Stderr = sharing{share, stdout}, sharing{share, stderr}
+	}
 	if o.Stdin != nil {
 		cmd.Stdin = bytes.NewReader(o.Stdin)
 	}
 	exit, err := box.Exec(ctx, cmd)
-	if stdout.full || stderr.full {
+	if share != nil && share.refused() {
+		err = errCrewOutput
+	} else if stdout.full || stderr.full {
 		err = errTooMuch
 	}
 	return Outcome{Stdout: stdout.data, Stderr: stderr.data, ExitCode: exit.Code, TimedOut: exit.TimedOut}, err
