@@ -175,7 +175,8 @@ func (e *StepEnded) read(s *project.State, report *session.Report) error {
 	if err := json.Unmarshal([]byte(report.Text), &out); err != nil {
 		return err
 	}
-	e.Text, e.Stderr, e.ExitCode = strings.ToValidUTF8(string(out.Stdout), "\ufffd"), strings.ToValidUTF8(string(out.Stderr), "\ufffd"), &out.ExitCode
+	// A pointer into out would keep all its output in memory.
+	e.Text, e.Stderr, e.ExitCode = strings.ToValidUTF8(string(out.Stdout), "\ufffd"), strings.ToValidUTF8(string(out.Stderr), "\ufffd"), new(out.ExitCode)
 	switch {
 	case out.TimedOut:
 		return problem.New(stateFailed, "the command has run out of time")
