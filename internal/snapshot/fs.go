@@ -9,17 +9,19 @@ import (
 	"syscall"
 	"time"
 
+	"flint.example/flint/internal/journal"
+	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/vfs"
 	"flint.example/flint/internal/vfs/tree"
 )
 
 // FS returns a pinned snapshot as a read-only file system, which loads it as needed and for as
-// long as ctx lasts. No link leads out of it.
+// long as ctx lasts. An open file holds one chunk in memory. No link leads out of it.
 func (s *Store) FS(ctx context.Context, root Root) fs.FS {
 	if root.IsZero() {
 		return readOnly{tree.New(tree.Limits{})}
 	}
-	return readOnly{tree.Load(reader{store: s, ctx: ctx}, tree.Ref(root), tree.Limits{Bytes: DefaultBytes, Files: DefaultFiles})}
+	return readOnly{tree.Load(streamer{reader{store: s, ctx: ctx}}, tree.Ref(root), tree.Limits{Bytes: DefaultBytes, Files: DefaultFiles})}
 }
 
 type readOnly struct{ tree *tree.Tree }
@@ -38,7 +40,14 @@ func (r readOnly) Open(name string) (fs.File, error) {
 		return &openDir{described{info}, entries}, vfs.Fail("open", name, err)
 	}
 	file, err := r.tree.OpenFile("/"+name, os.O_RDONLY, 0)
-	return openFile{described{info}, file}, vfs.Fail("open", name, err)
+	if err != nil {
+		return nil, vfs.Fail("open", name, err)
+	}
+	if size, _ := file.Seek(0, io.SeekEnd); size != info.Size { // A seek to either end cannot fail.
+		return nil, vfs.Fail("open", name, problem.New(journal.Damaged, "its size is not that of its entry: %w", syscall.EIO))
+	}
+	_, err = file.Seek(0, io.SeekStart)
+	return openFile{described{info}, file}, err
 }
 
 // described is a vfs.Info as an fs.FileInfo.
