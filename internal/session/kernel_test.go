@@ -140,6 +140,17 @@ func TestBatchKeepsTheAnswersThatFitInAResult(t *testing.T) {
 	contains(t, u.cell("llm_query_batched(['x'] * 11).count(None)"), "1\n", "1 of 11 queries have no answer", "at most 64 MiB")
 }
 
+func TestBatchesShareTheirPlaces(t *testing.T) {
+	var asking atomic.Int64
+	u := startRLM(t, config{Script: func(context.Context, *model.Request) turn {
+		crowded := asking.Add(1) > 16
+		defer asking.Add(-1)
+		time.Sleep(200 * time.Millisecond) // Another batch has the time to begin.
+		return turn{Text: fmt.Sprint(crowded)}
+	}}, session.Options{})
+	contains(t, u.cell("import asyncio\nset(sum(await asyncio.gather(*[llm_query_batched(['x'] * 16) for _ in range(3)]), []))"), "{'false'}")
+}
+
 func TestAnswerOverFiftyMegabytesFromCode(t *testing.T) {
 	var largest atomic.Int64
 	u := startRLM(t, config{Script: func(ctx context.Context, req *model.Request) turn {

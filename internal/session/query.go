@@ -20,7 +20,7 @@ import (
 	"flint.example/flint/internal/tool"
 )
 
-// maxQueries bounds the calls of one batch that run at once, and maxBatch all of them.
+// maxQueries bounds the calls of a run's batches that run at once, and maxBatch all of one batch.
 const maxQueries, maxBatch = 16, 10_000
 
 // maxBatchBytes bounds a batch's answers as JSON, so that their list fits in a host call's result.
@@ -87,6 +87,12 @@ func queryTools() []tool.Tool {
 				Prompts []string `json:"prompts"`
 				Model   string   `json:"model,omitempty"`
 			}) (any, error) {
+				// A batch keeps its places to its end, so that few collect answers at one time.
+				places := int64(min(len(args.Prompts), maxQueries))
+				if err := c.batches.Acquire(ctx, places); err != nil {
+					return nil, err
+				}
+				defer c.batches.Release(places)
 				return c.query(ctx, args.Prompts, args.Model)
 			}),
 	}

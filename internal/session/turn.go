@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"flint.example/flint/internal/actor"
 	"flint.example/flint/internal/agent"
 	"flint.example/flint/internal/fleet"
@@ -44,6 +46,8 @@ type run struct {
 	briefing
 	// ranCell reports that the model has run a cell.
 	ranCell atomic.Bool
+	// batches has a place for each query that the batches under way may ask at once.
+	batches *semaphore.Weighted
 }
 
 // drive runs work until it ends, the job is stopped or the process drains. Unless the process
@@ -78,7 +82,9 @@ func (r *run) drive(hard context.Context, work func(context.Context) error, fini
 }
 
 // newRun must be called within a turn.
-func (s *session) newRun() *run { return &run{s: s, settings: s.state.Effective()} }
+func (s *session) newRun() *run {
+	return &run{s: s, settings: s.state.Effective(), batches: semaphore.NewWeighted(maxQueries)}
+}
 
 // enter gives the run its box and its account.
 func (r *run) enter(ctx context.Context) (release func(), err error) {
