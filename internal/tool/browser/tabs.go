@@ -94,7 +94,8 @@ func (t *tab) update(method string, e tabEvent) bool {
 	case method == "Page.frameStoppedLoading" && main:
 		t.loading = false
 	case method == "Network.responseReceived" && main && e.Type == "Document":
-		t.status = e.Response.Status
+		// A popup starts loading before its events are enabled.
+		t.status, t.loading = e.Response.Status, true
 	case method == "Network.requestWillBeSent" && (e.Type == "Fetch" || e.Type == "XHR" || e.Type == "Script") && len(t.requests) < maxRequests:
 		t.requests[e.RequestID] = true
 	case method == "Network.loadingFinished" || method == "Network.loadingFailed":
