@@ -11,6 +11,8 @@ import (
 	"flint.example/flint/internal/journal"
 	"flint.example/flint/internal/journal/storetest"
 	"flint.example/flint/internal/model"
+	"flint.example/flint/internal/sandbox"
+	"flint.example/flint/internal/sandbox/native"
 	"flint.example/flint/internal/session"
 	"flint.example/flint/internal/session/sessiontest"
 	"flint.example/flint/internal/session/transcript"
@@ -26,6 +28,9 @@ func silent(ctx context.Context, _ *model.Request) turn {
 func onFolder(t *testing.T, driver string) session.NewOptions {
 	if driver != "virtual" {
 		testenv.Program(t, "bash")
+	}
+	if driver == "native" && (native.Driver{}).Check(sandbox.OverFolder) != nil {
+		testenv.Lacks(t, "the native driver cannot run here")
 	}
 	return session.NewOptions{Sandbox: driver, Folder: sessiontest.Folder(t)}
 }
