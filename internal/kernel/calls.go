@@ -56,7 +56,7 @@ func (p *process) call(r *report) {
 		if err == nil {
 			// The slot is kept until the reply is queued, which bounds the results in memory.
 			defer t.slots.release()
-			result, err = t.serve(ctx, name, args)
+			result, err = t.serve(t.large.Join(ctx), name, args)
 		}
 		reply := order{Op: "reply", ID: id}
 		if err != nil {

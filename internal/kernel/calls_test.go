@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/kernel"
 	"flint.example/flint/internal/model"
 )
@@ -166,5 +167,26 @@ func TestHelpers(t *testing.T) {
 	want := `spawn{"name":"a","prompt":"Go."} collect{"ids":["c1"]} collect{"ids":["c1"],"timeout":2} done{"value":null} edit{"path":"/b","oldText":"x","newText":"y"}`
 	if got := strings.Join(calls, " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestLargeResultsTakeTurns(t *testing.T) {
+	t.Parallel()
+	var holding, most atomic.Int64
+	all, four := meeting(8), meeting(4)
+	s := open(t, granting(func(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
+		_, err := all(ctx, name, args)
+		if err := errors.Join(err, intake.Wait(ctx, 2<<20)); err != nil {
+			return nil, err
+		}
+		defer holding.Add(-1)
+		if n := holding.Add(1); n > 4 {
+			most.Store(n)
+		}
+		return four(ctx, name, args)
+	}, "large x"))
+	s.want("import asyncio\nlen(await asyncio.gather(*[large(i) for i in range(8)]))", "8")
+	if most.Load() != 0 {
+		t.Errorf("%d calls held large results at once", most.Load())
 	}
 }

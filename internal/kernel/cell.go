@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/model"
 	"flint.example/flint/internal/sandbox"
 )
@@ -46,6 +47,7 @@ type task struct {
 	stop    context.CancelFunc
 	calls   sync.WaitGroup
 	slots   lock
+	large   intake.Group
 	cancels map[int64]context.CancelFunc
 	// callBytes is what the requests in progress hold.
 	callBytes int
@@ -65,7 +67,7 @@ func (p *process) begin(ctx context.Context, asks string, cell Cell, serve func(
 	p.ids++
 	t := &task{
 		id: p.ids, cell: cell, done: make(chan struct{}), heard: make(chan struct{}),
-		asks: asks, serve: serve, slots: make(lock, p.config.Calls), cancels: map[int64]context.CancelFunc{},
+		asks: asks, serve: serve, slots: make(lock, p.config.Calls), large: intake.NewGroup(), cancels: map[int64]context.CancelFunc{},
 	}
 	t.ctx, t.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.task = t

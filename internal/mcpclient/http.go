@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"flint.example/flint/internal/egress"
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/schema"
 	"flint.example/flint/internal/tool/web"
@@ -101,7 +102,7 @@ func (c *ownedConn) Close() error {
 func (c *connection) overHTTP(t *transport) error {
 	t.fail = c.end
 	client, address, kind := &http.Client{Transport: t}, t.endpoint.String(), c.link.Server.Type
-	legacy := &mcp.SSEClientTransport{Endpoint: address, HTTPClient: client, MaxEventSize: maxMessage}
+	legacy := paced{&mcp.SSEClientTransport{Endpoint: address, HTTPClient: client, MaxEventSize: maxMessage}}
 	if kind == SSE {
 		return c.greet(legacy, handshakeVersion)
 	}
@@ -152,6 +153,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if resp.StatusCode >= http.StatusBadRequest {
 		return t.refused(r, resp)
 	}
+	resp.Body = intake.Body(r.Context(), resp.Body)
 	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 		resp.Body = schema.NarrowEvents(resp.Body)
 	} else {

@@ -66,7 +66,7 @@ func (c *connection) overStdio(version string) (hangUp func(), err error) {
 		kill()
 		_ = host.Close() // Its processes are ended whatever it reports.
 		<-exited
-	}, c.greet(pipes{&mcp.IOTransport{Reader: schema.Narrow(answers), Writer: requests, MaxLineLength: maxMessage}}, version)
+	}, c.greet(pipes{paced{&mcp.IOTransport{Reader: schema.Narrow(answers), Writer: requests, MaxLineLength: maxMessage}}}, version)
 }
 
 // pipes notes the delivery of each request. The SDK's errors do not tell: it takes two codes that
