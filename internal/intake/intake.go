@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 )
 
 // tiers bound the calls of a group that hold a result of more than so many bytes.
@@ -55,12 +56,32 @@ func Wait(ctx context.Context, size int) error {
 }
 
 func (c *call) take(ctx context.Context, places chan struct{}) error {
+	if t, ok := ctx.Value(timeoutKey{}).(timeout); ok && t.Stop() {
+		defer t.Reset(time.Until(t.end))
+	}
 	select {
 	case places <- struct{}{}:
 		context.AfterFunc(c.life, func() { <-places })
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+type timeout struct {
+	*time.Timer
+	end time.Time
+}
+
+type timeoutKey struct{}
+
+// WithTimeout is context.WithTimeoutCause, with a time that stands still during Wait.
+func WithTimeout(ctx context.Context, limit time.Duration, cause error) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	t := timeout{time.AfterFunc(limit, func() { cancel(cause) }), time.Now().Add(limit)}
+	return context.WithValue(ctx, timeoutKey{}, t), func() {
+		t.Stop()
+		cancel(nil)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/html/charset"
 
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/model"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/tool"
@@ -38,12 +39,14 @@ func runFetch(ctx context.Context, env tool.Env, args fetchArguments) (tool.Outp
 	if err != nil {
 		return tool.Output{}, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	download, stop := intake.WithTimeout(ctx, fetchTimeout, fmt.Errorf("it ran past the timeout of %s", fetchTimeout))
+	defer stop()
+	request, err := http.NewRequestWithContext(download, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return tool.Output{}, err
 	}
 	request.Header.Set("Accept", "text/markdown, text/html;q=0.9, */*;q=0.8")
-	answer, err := receive(&http.Client{Transport: Transport(env.Caller()), Timeout: fetchTimeout, CheckRedirect: follow}, request)
+	answer, err := receive(&http.Client{Transport: Transport(env.Caller()), CheckRedirect: follow}, request)
 	if err != nil {
 		return tool.Output{}, problem.New(problem.Unavailable, "cannot fetch from %s: %w", target.Host, err)
 	}

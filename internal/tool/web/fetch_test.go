@@ -3,6 +3,8 @@ package web
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
+	"errors"
 	"fmt"
 	"image"
 	"image/png"
@@ -12,7 +14,9 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/tool/tooltest"
 )
 
@@ -121,5 +125,26 @@ func TestFetchPagesLongTextsAndBoundsWhatItInflates(t *testing.T) {
 	}
 	if got := fetched(s, "http://site.test/2000000"); !strings.Contains(got, "larger than the limit of 8 MiB") {
 		t.Errorf("%.100q", got)
+	}
+}
+
+func TestALargePageWaitsForAPlace(t *testing.T) {
+	s := site(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(bytes.Repeat([]byte("x"), map[string]int{"/small": 1 << 19, "/large": 2 << 20}[r.URL.Path]))
+	})
+	group := intake.NewGroup()
+	fetch := func(ctx context.Context, path string) error {
+		_, err := Tools(nil)[0].Run(group.Join(ctx), s, []byte(`{"url":"http://site.test`+path+`"}`))
+		return err
+	}
+	for _, path := range []string{"/large", "/large", "/large", "/large", "/small"} {
+		if err := fetch(t.Context(), path); err != nil {
+			t.Fatal(err)
+		}
+	}
+	brief, stop := context.WithTimeout(t.Context(), time.Second)
+	defer stop()
+	if err := fetch(brief, "/large"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a fifth large page did not wait: %v", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/problem"
 	"flint.example/flint/internal/tool"
 )
@@ -94,7 +95,7 @@ func receive(client *http.Client, request *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	defer answer.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(answer.Body, maxBodyBytes+1))
+	body, err := io.ReadAll(io.LimitReader(intake.Body(request.Context(), answer.Body), maxBodyBytes+1))
 	if len(body) > maxBodyBytes {
 		err = problem.New(problem.TooLarge, "the answer is larger than the limit of %d MiB", maxBodyBytes>>20)
 	}
