@@ -42,7 +42,7 @@ func (g Group) Join(ctx context.Context) context.Context {
 // Wait returns when the call of ctx may hold a result of this size. Outside a group that is at once.
 func Wait(ctx context.Context, size int) error {
 	c, joined := ctx.Value(callKey{}).(*call)
-	if !joined {
+	if !joined || size <= tiers[0].bytes {
 		return nil
 	}
 	c.mu.Lock()

@@ -20,6 +20,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/tidwall/gjson"
 
+	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/model"
 	"flint.example/flint/internal/schema"
 )
@@ -164,17 +165,29 @@ func refusal(res *http.Response, body io.Reader) *model.Error {
 	return failure
 }
 
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
 func (c *Client) read(stream io.Reader, dog *Watchdog, draft *Draft, yield func(model.Chunk, error) bool) *model.Error {
 	bounded := &io.LimitedReader{R: stream, N: maxStream}
 	event := &io.LimitedReader{R: bounded, N: maxEvent}
+	kept := 0
+	// A stream takes many times the bytes of its reply, so only what is held of it counts as large.
+	paced := readerFunc(func(p []byte) (int, error) {
+		if err := intake.Wait(dog.ctx, kept+int(maxEvent-event.N)); err != nil {
+			return 0, err
+		}
+		return event.Read(p)
+	})
 	// Some servers leave out the blank line that ends the last event.
-	padded := io.MultiReader(event, strings.NewReader("\n\n"))
+	padded := io.MultiReader(paced, strings.NewReader("\n\n"))
 	events := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(padded)})
 	decode := c.dialect.Decoder(draft)
 	for measured := bounded.N; !draft.Done && events.Next() && event.N > 0; event.N = maxEvent {
 		failure := fold(events.Event(), draft, decode)
 		if measured-bounded.N >= measureEvery {
-			measured, failure = bounded.N, cmp.Or(failure, draft.excess())
+			measured, kept, failure = bounded.N, draft.size(), cmp.Or(failure, draft.excess())
 		}
 		for _, delta := range draft.deltas {
 			if !yield(delta, nil) {

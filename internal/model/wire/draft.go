@@ -89,13 +89,18 @@ func (d *Draft) Write(b *Block, delta string) {
 	}
 }
 
-// excess returns the failure of a draft that is past its limits, or nil.
-func (d *Draft) excess() *model.Error {
+// size returns the bytes that a draft holds.
+func (d *Draft) size() int {
 	size := d.Aside
 	for _, b := range d.blocks {
 		size += b.Body.Len() + len(b.Opaque) + len(b.ID) + len(b.Name)
 	}
-	if size <= maxReply && len(d.blocks) <= maxBlocks {
+	return size
+}
+
+// excess returns the failure of a draft that is past its limits, or nil.
+func (d *Draft) excess() *model.Error {
+	if d.size() <= maxReply && len(d.blocks) <= maxBlocks {
 		return nil
 	}
 	return &model.Error{Kind: model.ErrRejected, Message: fmt.Sprintf("the reply is past the limit of %d MiB or %d parts", maxReply>>20, maxBlocks)}
