@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"flint.example/flint/internal/intake"
 	"flint.example/flint/internal/kernel"
@@ -172,21 +173,13 @@ func TestHelpers(t *testing.T) {
 
 func TestLargeResultsTakeTurns(t *testing.T) {
 	t.Parallel()
-	var holding, most atomic.Int64
-	all, four := meeting(8), meeting(4)
-	s := open(t, granting(func(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
-		_, err := all(ctx, name, args)
-		if err := errors.Join(err, intake.Wait(ctx, 2<<20)); err != nil {
-			return nil, err
-		}
-		defer holding.Add(-1)
-		if n := holding.Add(1); n > 4 {
-			most.Store(n)
-		}
-		return four(ctx, name, args)
+	all := meeting(6)
+	s := open(t, granting(func(ctx context.Context, name string, _ json.RawMessage) (json.RawMessage, error) {
+		brief, stop := context.WithTimeout(ctx, time.Second)
+		defer stop()
+		placed := intake.Wait(brief, 2<<20) == nil
+		return all(ctx, name, fmt.Appendf(nil, `{"x":%t}`, placed))
 	}, "large x"))
-	s.want("import asyncio\nlen(await asyncio.gather(*[large(i) for i in range(8)]))", "8")
-	if most.Load() != 0 {
-		t.Errorf("%d calls held large results at once", most.Load())
-	}
+	// The second round has the places that the first has given up.
+	s.want("import asyncio\nsums = []\nfor _ in range(2): sums.append(sum(await asyncio.gather(*[large(i) for i in range(6)])))\nsums", "[4, 4]")
 }
